@@ -1,0 +1,59 @@
+"""Output files are written whole or not at all, and never over an input."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from caveat.errors import CaveatError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_output(output: PathLike, *inputs: PathLike | None) -> None:
+    """Refuse an output path that cannot or must not be written, before any work is spent on it."""
+    if os.path.isdir(output) or os.fspath(output).endswith(("/", os.sep)):
+        raise CaveatError(f"The output must be a file; got the folder {output}.")
+    if not os.path.isdir(os.path.dirname(os.path.realpath(output))):
+        raise CaveatError(f"The folder of the output must exist; got {output}.")
+    for source in filter(None, inputs):
+        if os.path.isfile(output) and os.path.isfile(source) and os.path.samefile(output, source):
+            raise CaveatError(f"The output must not overwrite an input; got {output} for both.")
+
+
+@contextmanager
+def whole_file(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path beside `path`, which takes its place only if the block succeeds.
+
+    A device or pipe, such as /dev/stdout, cannot be replaced and is yielded as it is.
+    """
+    check_output(path)
+    try:
+        if _is_stream(path):
+            yield Path(path)
+            return
+        target = Path(os.path.realpath(path))
+        # Some writers choose their format by the suffix.
+        temporary = target.with_name(f".caveat-{secrets.token_hex(6)}{target.suffix}")
+        try:
+            temporary.touch(exist_ok=False)
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, temporary)
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise CaveatError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def _is_stream(path: PathLike) -> bool:
+    # Under a shell redirection these names resolve to a regular file, which the shell still holds open.
+    descriptor = os.path.abspath(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/"))
+    return descriptor or (os.path.exists(path) and not os.path.isfile(path))
