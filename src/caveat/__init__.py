@@ -1,0 +1,31 @@
+"""Fast surrogates of simulations, with calibrated error bars and a verdict on every prediction."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from caveat.errors import CaveatError, CaveatWarning
+
+if TYPE_CHECKING:
+    from caveat.estimate import Estimate
+    from caveat.surrogate import Surrogate, load
+    from caveat.tables.reading import read_table
+
+__all__ = ["CaveatError", "CaveatWarning", "Estimate", "Surrogate", "load", "read_table"]
+
+# Imported on first use, so that `caveat --help` does not wait for torch.
+_HOMES = {
+    "Estimate": "estimate",
+    "Surrogate": "surrogate",
+    "load": "surrogate",
+    "read_table": "tables.reading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'caveat' has no attribute {name!r}")
+    return getattr(import_module(f"caveat.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

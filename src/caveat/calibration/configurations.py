@@ -1,0 +1,86 @@
+"""Error bars for a configuration that the training data do not hold, where the user named no group.
+
+Folds then split each configuration's rows, and so measure only how well its other rows are filled in.
+Members that never saw some configurations show what must be added for a new one.
+"""
+
+from typing import Self
+
+import numpy as np
+import torch
+from scipy import special
+from scipy.optimize import brentq
+from torch import Tensor
+
+from caveat.calibration.quantile import conformal_quantile, highest_level
+from caveat.calibration.scale import MATCHED_LEVEL
+from caveat.calibration.territory import Territory
+from caveat.methods.ensemble import Training
+from caveat.methods.learner import Cut, Task
+from caveat.progress import Advance
+from caveat.records import Array, Record
+from caveat.tables.groups import first_rows
+from caveat.training.losses import residual
+
+MAX_REMEMBERED = 4096
+"""Configurations beyond these count as new, which errs on the wide side."""
+MIN_REHEARSED = 12
+
+
+class Configurations(Record):
+    coordinates: list[int]
+    seen: Array
+    near: float
+    """The distance from a seen configuration at which one counts as wholly new."""
+    extra: Array
+    """Added to each target's squared scale."""
+
+    def squared_scale(self, points: Tensor) -> Tensor:
+        distance = torch.cdist(points[:, self.coordinates].double(), torch.from_numpy(self.seen)).amin(dim=1)
+        return (distance / self.near).clamp(max=1).square()[:, None] * torch.from_numpy(self.extra)
+
+    @classmethod
+    def fit(
+        cls,
+        task: Task,
+        training: Training,
+        territory: Territory,
+        inside: np.ndarray,
+        dof: np.ndarray,
+        advance: Advance,
+    ) -> Self:
+        """`inside` is the calibrated squared scale of the held-out rows."""
+        rng, ids, sample = task.rng(7), territory.groups, task.folds.rows
+        count = ids.max() + 1
+        quarter = rng.permutation(count)[ids] % 4
+        quarters = range(1 if count >= 4 * MIN_REHEARSED else 2)
+        positions = [np.flatnonzero(quarter[sample] == part) for part in quarters]
+        cuts = [Cut(np.flatnonzero(quarter != part), sample[positions[part]]) for part in quarters]
+        asked = np.concatenate(positions)
+        rows = task.data.rows(sample[asked])
+        errors = residual(training.rehearse(cuts, True, advance).mean, rows.y, rows.censored).abs().numpy()
+        extra = [
+            _extra_needed(errors[:, target], inside[asked, target], ids[sample[asked]], dof[target])
+            for target in range(len(dof))
+        ]
+        coordinates = np.flatnonzero(np.isin(territory.owners, territory.configuration)).tolist()
+        seen = territory.points[rng.permutation(first_rows(ids))[:MAX_REMEMBERED]][:, coordinates].double()
+        apart = torch.cdist(seen[:500], seen).kthvalue(2, dim=1).values
+        near = max(float(apart.quantile(0.1)) / 2, 1e-4)
+        return cls(coordinates=coordinates, seen=seen.numpy(), near=near, extra=np.array(extra))
+
+
+def _extra_needed(error: np.ndarray, inside: np.ndarray, ids: np.ndarray, dof: float) -> float:
+    known = ~np.isnan(error)
+    if not known.any():
+        return 1.0
+    error, inside, count = error[known], inside[known], len(np.unique(ids[known]))
+    # Rows of one configuration miss neither all together nor independently.
+    count = round(np.sqrt(count * len(error)))
+    level = min(MATCHED_LEVEL, float(highest_level(count)))
+    wanted = special.stdtrit(dof, (1 + MATCHED_LEVEL) / 2)
+
+    def shortfall(scale: float) -> float:
+        return conformal_quantile(error / np.sqrt(inside + scale**2), level, count) - wanted
+
+    return 0.0 if shortfall(0.0) <= 0 else brentq(shortfall, 0.0, error.max(), xtol=1e-15, rtol=1e-6) ** 2

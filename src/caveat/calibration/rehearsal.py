@@ -1,0 +1,81 @@
+"""Rehearses extrapolation: members are trained with an edge or a middle of the data removed, then asked about it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from caveat.calibration.domain import Domain, Position
+from caveat.calibration.support import ABOVE, BELOW, HOLE
+from caveat.calibration.territory import Territory
+from caveat.methods.blend import Blended
+from caveat.methods.ensemble import Training
+from caveat.methods.learner import Cut, Task
+from caveat.progress import Advance
+from caveat.training.losses import residual
+
+REHEARSED_INPUTS = 3
+MAX_TRAINING_ROWS = 20_000
+MAX_TEST_ROWS = 400
+CONTROL_SHARE = 0.1
+MIN_KEPT_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One cut's outcome. Its first `controls` rows were held out at random, to show the members' usual error."""
+
+    input: int
+    side: int
+    controls: int
+    position: Position
+    predicted: Blended
+    error: Tensor
+
+
+def rehearse(
+    task: Task, training: Training, territory: Territory, domain: Domain, advance: Advance
+) -> list[Scene]:
+    rng, data = task.rng(6), task.data
+    rows = rng.permutation(len(data.y))[:MAX_TRAINING_ROWS]
+    known = ~data.y[rows].isnan().numpy()
+    groups = task.folds.groups
+    plans = []
+    importance = domain.weights[: len(domain.support.ends)]
+    for column in np.argsort(-importance, kind="stable")[:REHEARSED_INPUTS]:
+        values = territory.points[:, column].numpy()
+        for side, removed in _removals(values, values[rows]).items():
+            control = (rng.permutation(groups.max() + 1) < CONTROL_SHARE * groups.max())[
+                groups[rows]
+            ] & ~removed[rows]
+            kept = ~removed[rows] & ~control
+            if removed[rows].any() and known[kept].sum(axis=0).min() >= MIN_KEPT_ROWS:
+                controls, asked = rows[control][: MAX_TEST_ROWS // 2], rows[removed[rows]][:MAX_TEST_ROWS]
+                cut = Cut(rows[kept], np.concatenate([controls, asked]))
+                plans.append((int(column), side, len(controls), cut, territory.without(removed, domain)))
+    if not plans:
+        return []
+    predicted = training.rehearse([plan[3] for plan in plans], False, advance)
+    scenes, start = [], 0
+    for column, side, controls, cut, remaining in plans:
+        own = predicted.rows(np.arange(start, start := start + len(cut.test)))
+        error = residual(own.mean, data.y[cut.test], data.censored[cut.test])
+        scenes.append(Scene(column, side, controls, remaining.locate(territory.points[cut.test]), own, error))
+    return scenes
+
+
+def _removals(values: np.ndarray, sample: np.ndarray) -> dict[int, np.ndarray]:
+    """The outer quarters and the middle third. Equal values go together, so a grid loses whole levels."""
+    levels, counts = np.unique(sample, return_counts=True)
+    if len(levels) < 2:
+        return {}
+    below = np.cumsum(counts)[:-1] / len(sample)
+
+    def boundary(share: float) -> int:
+        return int(np.abs(below - share).argmin())
+
+    removals = {BELOW: values <= levels[boundary(1 / 4)], ABOVE: values > levels[boundary(3 / 4)]}
+    if len(levels) > 2:
+        first = min(boundary(1 / 3), len(levels) - 3)
+        removals[HOLE] = (values > levels[first]) & (values <= levels[max(boundary(2 / 3), first + 1)])
+    return removals

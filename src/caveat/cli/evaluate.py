@@ -1,0 +1,57 @@
+"""`caveat evaluate`."""
+
+import json
+import math
+from typing import Annotated, Any
+
+import typer
+
+from caveat.cli.shared import Decimal, Level, ModelFile, Separator, TableFile, Tolerances, parse_tolerances
+from caveat.errors import CaveatError
+
+
+def evaluate(
+    model: ModelFile,
+    table: TableFile,
+    as_json: Annotated[bool, typer.Option("--json", help="As {target: {verdict: {figure: value}}}.")] = False,
+    censored: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Flags targets that are only lower bounds: not scored."),
+    ] = None,
+    level: Level = 0.9,
+    tolerance: Tolerances = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+) -> None:
+    """Score a model on test rows, over all of them and by verdict."""
+    import numpy as np
+
+    from caveat.preparation import read_censored
+    from caveat.surrogate import load
+    from caveat.tables.frames import find_column
+    from caveat.tables.reading import read_table
+    from caveat.tables.targets import read_targets
+
+    surrogate = load(model)
+    rows = read_table(table, separator=separator, decimal=decimal)
+    y = read_targets(rows[[find_column(rows, name, surrogate.inputs_) for name in surrogate.targets_]])
+    if censored:
+        known = np.flatnonzero(np.isfinite(y).any(axis=1))
+        flags = read_censored(rows[[find_column(rows, name) for name in censored]], y.shape, known)
+        y[known] = np.where(flags, np.nan, y[known])
+    scores = surrogate.evaluate(rows, y, parse_tolerances(tolerance, surrogate.targets_), level)
+    if scores.empty:
+        raise CaveatError(f"Scoring needs a row with all inputs and a target; got none in {table}.")
+    if (fewest := int(scores.rows.xs("all", level="verdict").min())) < len(rows):
+        typer.echo(
+            f"Not scored, for want of an input or an exact target: {len(rows) - fewest:,} rows", err=True
+        )
+    if not as_json:
+        typer.echo(scores.to_string(float_format="{:.4g}".format))
+        return
+    nested: dict[str, dict[str, Any]] = {}
+    for (target, verdict), figures in scores.to_dict("index").items():
+        # JSON has no infinity or NaN.
+        finite = {name: value if math.isfinite(value) else None for name, value in figures.items()}
+        nested.setdefault(target, {})[verdict] = finite
+    typer.echo(json.dumps(nested, indent=2))

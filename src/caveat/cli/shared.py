@@ -1,0 +1,45 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from caveat.errors import CaveatError
+
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file written by fit.")]
+TableFile = Annotated[Path, typer.Argument(metavar="TABLE", help="Delimited or aligned text, or Parquet.")]
+TableOutput = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", help="A .csv, .tsv or .parquet file, in place of standard output."),
+]
+Level = Annotated[float, typer.Option(help="The probability of the interval.")]
+Seed = Annotated[int, typer.Option(help="The same seed repeats a fit.")]
+Tolerances = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--tolerance",
+        metavar="[TARGET=]X",
+        help="The error that you can accept, such as 0.2 or 5%. Rows that may miss by more are unreliable.",
+    ),
+]
+Separator = Annotated[str | None, typer.Option(help="Where the table is ambiguous: , ; | tab or space.")]
+Decimal = Annotated[str | None, typer.Option(help="Where the table is ambiguous: . or ,")]
+
+
+def parse_tolerances(entries: list[str] | None, targets: list[str]) -> dict[str, str] | None:
+    """An entry with no name is for every target that has none of its own."""
+    if not entries:
+        return None
+    limits = {name: limit for name, _, limit in (entry.rpartition("=") for entry in entries)}
+    return (dict.fromkeys(targets, limits.pop("")) if "" in limits else {}) | limits
+
+
+def parse_pairs(entries: list[str] | None, option: str) -> dict[str, str]:
+    pairs = {}
+    for entry in entries or []:
+        name, _, value = (piece.strip() for piece in entry.partition("="))
+        if not name or not value or name in pairs:
+            raise CaveatError(f"{option} takes NAME=VALUE, once for each name; got {entry!r}.")
+        pairs[name] = value
+    return pairs

@@ -1,0 +1,142 @@
+"""A fit from end to end: train, calibrate, map the data, rehearse, and sum up."""
+
+import numpy as np
+import torch
+from scipy import special
+
+from caveat.calibration.configurations import Configurations
+from caveat.calibration.inside import Calibration, Checked
+from caveat.calibration.rehearsal import rehearse
+from caveat.calibration.territory import Territory, measure_importance
+from caveat.calibration.widening import Widening
+from caveat.methods.ensemble import Training
+from caveat.methods.gradient import GradientSettings
+from caveat.metrics import r_squared, root_mean_square
+from caveat.model import HeldOutSample, Model
+from caveat.options import Options
+from caveat.preparation import Prepared
+from caveat.progress import stage
+from caveat.summary import Summary, TargetSummary
+from caveat.tables.targets import baseline_leverage
+
+MAX_SAMPLE_ROWS = 2000
+
+
+def fit_model(table: Prepared, options: Options) -> Model:
+    task, inputs, source = table.task, table.inputs, table.source
+    rows, grouped_by = len(source.frame), None if source.groups is None else ", ".join(source.groups)
+    rng, held_out = task.rng(8), task.folds.rows
+    settings = GradientSettings(**options.model_dump(include=set(GradientSettings.__dataclass_fields__)))
+    with stage("Training", options.progress) as advance, torch.enable_grad():
+        training = Training.run(task, options.network, settings, advance)
+    ensemble = training.ensemble
+
+    groups = np.unique(task.folds.groups[held_out], return_inverse=True)[1]
+    leverage = baseline_leverage(table.terms, held_out)
+    calibration, checked = Calibration.fit(
+        training, task.data.rows(held_out), groups, leverage, table.targets.resolution, rng
+    )
+    if not options.calibrate:
+        calibration = calibration.raw(ensemble.weights)
+        checked = checked._replace(scale=calibration.squared_scale(training.held_out).sqrt().numpy())
+
+    importance = measure_importance(lambda x: ensemble.predict(x).mean, inputs, table.cells, rng)
+    territory = Territory(
+        task.data.x, inputs, table.cells, table.designs, task.folds.groups, grouped_by is None, rng
+    )
+    domain = territory.domain(importance)
+    scenes, configurations = [], None
+    if options.rehearse:
+        with stage("Rehearsing extrapolation", options.progress) as advance, torch.enable_grad():
+            scenes = rehearse(task, training, territory, domain, advance)
+    if options.calibrate and territory.configuration:
+        with stage("Rehearsing new configurations", options.progress) as advance, torch.enable_grad():
+            inside = calibration.squared_scale(training.held_out).numpy()
+            configurations = Configurations.fit(task, training, territory, inside, calibration.dof, advance)
+
+    names = [*inputs.columns.numbers, *inputs.columns.categories]
+    whole = _in_target_units(table, checked, groups)
+    summary = Summary(
+        rows=rows,
+        skipped=rows - len(table.y),
+        inputs=[
+            f"{name} ({len(inputs.columns.categories[name])} categories)"
+            if name in inputs.columns.categories
+            else name
+            for name in names
+        ],
+        features=list(inputs.features),
+        left_out={**dict.fromkeys(inputs.columns.constants, "constant"), **inputs.columns.left_out},
+        importance=dict(zip(names, importance**2, strict=True)),
+        grouped_by=grouped_by,
+        groups=len(task.folds.withheld),
+        held_out_rows=len(held_out),
+        configuration=[names[j] for j in territory.configuration],
+        configurations=territory.groups.max() + 1 if territory.configuration else 0,
+        rehearsed=list(dict.fromkeys(names[scene.input] for scene in scenes)),
+        targets=[
+            _sum_up(table, training, calibration, whole, rows, target) for target in range(table.y.shape[1])
+        ],
+    )
+    return Model(
+        columns=list(source.frame),
+        named=source.named,
+        flat=source.flat,
+        inputs=inputs,
+        targets=table.targets,
+        ensemble=ensemble,
+        calibration=calibration,
+        domain=domain,
+        widening=Widening.fit(scenes, domain.support.span, calibration.dof) if scenes else None,
+        configurations=configurations,
+        sample=_thinned(whole, rng),
+        summary=summary,
+    )
+
+
+def _in_target_units(table: Prepared, checked: Checked, groups: np.ndarray) -> HeldOutSample:
+    rows, targets = table.task.folds.rows, table.targets
+    return HeldOutSample(
+        numbers={name: values.numpy() for name, values in table.cells.rows(rows).numbers.items()},
+        truth=np.where(table.task.data.censored[rows], np.nan, targets.transform(table.y[rows])),
+        centre=table.terms[rows] @ targets.coefficients + checked.mean * targets.scale,
+        scale=checked.scale * targets.scale,
+        groups=groups,
+    )
+
+
+def _thinned(sample: HeldOutSample, rng: np.random.Generator) -> HeldOutSample:
+    rows = rng.permutation(len(sample.groups))[:MAX_SAMPLE_ROWS]
+    arrays = {name: getattr(sample, name)[rows] for name in ("truth", "centre", "scale", "groups")}
+    return HeldOutSample(numbers={name: values[rows] for name, values in sample.numbers.items()}, **arrays)
+
+
+def _sum_up(
+    table: Prepared,
+    training: Training,
+    calibration: Calibration,
+    sample: HeldOutSample,
+    rows: int,
+    target: int,
+) -> TargetSummary:
+    known = ~np.isnan(sample.truth[:, target])
+    truth, centre, scale = (values[known, target] for values in (sample.truth, sample.centre, sample.scale))
+    rmse = r2 = coverage = None
+    if known.any():
+        coverage = np.mean(np.abs(truth - centre) <= scale * special.stdtrit(calibration.dof[target], 0.95))
+        if table.targets.log[target]:
+            truth, centre = np.exp(truth), np.exp(centre.clip(max=700))
+        rmse, r2 = root_mean_square(truth - centre), r_squared(truth, centre)
+    blend = sorted(
+        zip(training.ensemble.weights[:, target], training.ensemble.labels, strict=True), reverse=True
+    )
+    return TargetSummary(
+        name=table.targets.names[target],
+        failed=rows - np.isfinite(table.y[:, target]).sum(),
+        censored=int(table.task.data.censored[:, target].sum()),
+        log=table.targets.log[target],
+        rmse=rmse,
+        r2=None if r2 is None or np.isnan(r2) else r2,
+        coverage=coverage,
+        blend={label: weight for weight, label in blend if weight > 0},
+    )

@@ -1,0 +1,75 @@
+"""Weighs the kinds of member against each other, target by target, by their held-out errors."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.optimize import nnls
+from torch import Tensor
+
+from caveat.methods.learner import Prediction
+
+DRAWS = 12
+MIN_WEIGHT = 0.04
+
+
+class Blended(NamedTuple):
+    """Of standardised targets: (rows, targets), and a last axis of kinds for `noises`."""
+
+    mean: Tensor
+    noises: Tensor
+    noise: Tensor
+    doubt: Tensor
+    """The variance within kinds: between their members, and the members' own."""
+    disagreement: Tensor
+    """The variance between kinds."""
+
+    def rows(self, index: np.ndarray) -> "Blended":
+        return Blended(*(field[index] for field in self))
+
+
+def blend(predictions: list[Prediction], weights: Tensor) -> Blended:
+    """`weights` is (kinds, targets), or (kinds, rows, targets)."""
+    weights = weights[:, None] if weights.ndim == 2 else weights
+    means, noises, spreads, variances = map(torch.stack, zip(*predictions, strict=True))
+    mean = (weights * means).sum(dim=0)
+    return Blended(
+        mean,
+        noises.movedim(0, -1),
+        (weights * noises).sum(dim=0),
+        (weights * (spreads + variances)).sum(dim=0),
+        (weights * (means - mean).square()).sum(dim=0),
+    )
+
+
+def choose_weights(
+    errors: np.ndarray, groups: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """From `errors`, (kinds, rows, targets), the weights to use and the weights to judge each row by.
+
+    Weights are fitted on random halves of the groups and averaged, which steadies them in a small table.
+    A row is judged by the halves that lack it, so the choice cannot flatter its error.
+    """
+    kinds, _, targets = errors.shape
+    if kinds == 1:
+        return np.ones((1, targets)), np.ones(errors.shape)
+    count = groups.max() + 1
+    halves = np.array([rng.permutation(count) < count // 2 for _ in range(DRAWS)])[:, groups]
+    halves = np.vstack([halves, ~halves])
+    errors = np.nan_to_num(errors)
+    drawn = np.array(
+        [[_best_weights(errors[:, half, target]) for target in range(targets)] for half in halves]
+    )
+    weights = drawn.mean(axis=0).T
+    by_row = np.einsum("dr,dtk->krt", ~halves, drawn, optimize=True)
+    used = weights >= MIN_WEIGHT
+    weights, by_row = weights * used, (by_row + 1e-12) * used[:, None]
+    return weights / weights.sum(axis=0), by_row / by_row.sum(axis=0)
+
+
+def _best_weights(errors: np.ndarray) -> np.ndarray:
+    """The non-negative weights of sum one with the least squared error."""
+    sizes = np.linalg.norm(errors, axis=1) + 1e-100
+    system = np.vstack([errors.T / sizes, sizes.min() / sizes])
+    weights = nnls(system, np.append(np.zeros(errors.shape[1]), 1.0))[0] / sizes
+    return weights / weights.sum()

@@ -1,0 +1,120 @@
+"""The ensemble of gradient-trained networks, sized to the table."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from caveat.methods.learner import AskedRows, Cut, Fitted, Prediction, Task, cut_masks, torch_generator
+from caveat.networks import Network, Perceptrons
+from caveat.progress import Advance, part
+from caveat.training.loop import Schedule, train
+from caveat.training.losses import residual
+
+PILOT_ABOVE_ROWS = 3000
+PILOT_SHARE = 0.1
+PILOT_STEPS = 250
+REHEARSAL_WIDTH = 32
+
+
+@dataclass(frozen=True)
+class GradientSettings:
+    """The user's choices; None follows the data."""
+
+    members: int | None = None
+    width: int | None = None
+    depth: int | None = None
+    steps: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    optimizer: str = "soap"
+    loss: str = "likelihood"
+    device: str = "cpu"
+
+
+class GradientLearner:
+    label = "gradient-trained networks"
+
+    def __init__(self, task: Task, settings: GradientSettings) -> None:
+        self.task, self.settings = task, settings
+        rows, targets = task.data.y.shape
+
+        def by_size(*values: float) -> float:
+            sizes = np.log([100, 1000, 10_000, 40_000, 5_000_000])
+            return float(np.exp(np.interp(math.log(rows), sizes, np.log(values))))
+
+        self.fold_count = (settings.members or (12 if rows <= PILOT_ABOVE_ROWS else 8)) // 2
+        self.width = settings.width or 16 * round(max(by_size(32, 48, 64, 96, 128), min(targets, 128)) / 16)
+        self.waves = min(8, 128 // max(task.data.numbers, 1))
+        rate = {"soap": by_size(0.025, 0.025, 0.01, 0.01, 0.003), "adam": 0.005, "sgd": 0.003}[
+            settings.optimizer
+        ]
+        self.schedule = Schedule(
+            steps=settings.steps or round(by_size(250, 500, 1400, 1500, 15_000)),
+            batch_size=min(rows, settings.batch_size or 16 * round(by_size(48, 96, 256, 384, 1024) / 16)),
+            learning_rate=settings.learning_rate or rate,
+            weight_decay=0.01,
+            optimizer=settings.optimizer,
+            loss=settings.loss,
+        )
+        self.cost = self.schedule.steps * self.width * self.schedule.batch_size / 3e6
+
+    def fit(self, advance: Advance) -> Fitted:
+        left_out = self.task.folds.left_out(self.fold_count, repeats=2)
+        if len(self.task.data.y) > PILOT_ABOVE_ROWS and self.waves:
+            self._try_without_waves(left_out[:2], part(advance, PILOT_SHARE))
+            advance = part(advance, 1 - PILOT_SHARE)
+        network, held_out, history = self._train_and_score(
+            left_out, self.task.folds.rows, self.schedule, advance
+        )
+        self.best_step = min(history, key=lambda check: check[1])[0]
+        return Fitted(network.cpu(), held_out, 1 / 2 - 1 / len(left_out))
+
+    def rehearse(self, cuts: list[Cut], thorough: bool, advance: Advance) -> Prediction:
+        used, asked = cut_masks(cuts, 2, self.task.data.x)
+        schedule, width = replace(self.schedule, steps=self.best_step), self.width
+        if not thorough:
+            steps = min(self.best_step, math.ceil(self.schedule.steps / 3))
+            schedule = replace(schedule, steps=steps, batch_size=math.ceil(schedule.batch_size / 2))
+            width = min(width, REHEARSAL_WIDTH)
+        rng = self.task.rng(1)
+        network = self._initial(len(used), width, rng)
+        train(network, self.task.data, torch.from_numpy(used), schedule, rng, advance=advance)
+        return asked.predict(network)
+
+    def _try_without_waves(self, left_out: np.ndarray, advance: Advance) -> None:
+        """Waves resolve rough targets but let smooth ones overfit, and a short run tells which this is."""
+        rows = self.task.folds.rows[left_out[:, self.task.folds.rows].any(axis=0)]
+        schedule = replace(self.schedule, steps=min(PILOT_STEPS, self.schedule.steps))
+        scores = {}
+        for self.waves in (self.waves, 0):
+            history = self._train_and_score(left_out, rows, schedule, part(advance, 0.5))[2]
+            scores[self.waves] = min(score for _, score in history)
+        # Waves gain more in a long run than in a short one, so they win a near tie.
+        scores[0] += 0.02
+        self.waves = min(scores, key=scores.__getitem__)
+
+    def _train_and_score(
+        self, left_out: np.ndarray, rows: np.ndarray, schedule: Schedule, advance: Advance
+    ) -> tuple[Network, Prediction, list[tuple[int, float]]]:
+        rng = self.task.rng(0)
+        network = self._initial(len(left_out), self.width, rng)
+        sample = self.task.data.rows(rows)
+        asked = AskedRows(sample.x, left_out[:, rows])
+
+        def score(members: Network) -> float:
+            """On a log scale, so that every target counts; with the mean error, so that no one row decides."""
+            error = residual(asked.predict(members).mean, sample.y, sample.censored)
+            return float(
+                (error.square().nanmean(0).sqrt() * error.abs().nanmean(0) + 1e-12).log().nanmean() / 2
+            )
+
+        history = train(network, self.task.data, torch.from_numpy(~left_out), schedule, rng, score, advance)
+        return network, asked.predict(network), history
+
+    def _initial(self, members: int, width: int, rng: np.random.Generator) -> Network:
+        data = self.task.data
+        sizes = [data.x.shape[1], *[width] * (self.settings.depth or 3), data.y.shape[1]]
+        network = Perceptrons.initial(members, sizes, data.numbers, self.waves, torch_generator(rng))
+        return network.to(self.settings.device)

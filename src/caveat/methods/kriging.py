@@ -1,0 +1,106 @@
+"""Gaussian processes: their kernels' settings, and honest predictions of their own training rows."""
+
+import math
+
+import numpy as np
+import torch
+from scipy.cluster.hierarchy import fcluster, linkage
+from torch import Tensor
+
+from caveat.methods.learner import Cut, Fitted, Prediction, Task
+from caveat.networks import Members, Processes
+from caveat.networks.kernel import Kernel
+from caveat.networks.process import to_unit
+from caveat.progress import Advance, part
+from caveat.tables.groups import distinct_rows
+from caveat.training.evidence import fit_kernels
+
+FEW_ROWS = 300
+"""Up to here, settings can overfit, so each fold has its own. Larger tables start their search on this many."""
+MAX_SEARCH_ROWS = 1000
+MAX_BUNDLES = 6
+SEARCH_STEPS = 50
+LABELS = {"smooth": "Gaussian process", "matern": "Matérn process", "additive": "additive process"}
+
+
+def bundle_targets(y: np.ndarray) -> np.ndarray:
+    """Numbers the sets of targets that share a kernel: correlated ones, known on the same rows."""
+    bundle = np.zeros(y.shape[1], int)
+    patterns = distinct_rows(np.isnan(y).T) if y.shape[1] > 1 else bundle.copy()
+    for pattern in range(patterns.max() + 1):
+        targets = np.flatnonzero(patterns == pattern)
+        clusters = np.arange(len(targets))
+        if len(targets) > MAX_BUNDLES:
+            tree = linkage(np.nan_to_num(y[:, targets]).T, "ward")
+            clusters = fcluster(tree, MAX_BUNDLES, "maxclust") - 1
+        bundle[targets] = pattern * y.shape[1] + clusters
+    return np.unique(bundle, return_inverse=True)[1]
+
+
+class ProcessLearner:
+    def __init__(self, task: Task, bundle: np.ndarray, flavour: str, steps: int | None) -> None:
+        self.task, self.flavour, self.label = task, flavour, LABELS[flavour]
+        self.steps = min(SEARCH_STEPS, steps or SEARCH_STEPS)
+        self.x, self.y = task.data.x.double(), task.data.y.double()
+        self.low, self.high = self.x.amin(dim=0), self.x.amax(dim=0)
+        self.bundle = torch.from_numpy(bundle)
+        self.rows = np.flatnonzero(task.distinct)
+        self.cost = (bundle.max() + 1) * min(len(self.rows), MAX_SEARCH_ROWS) / 500
+
+    def fit(self, advance: Advance) -> Fitted:
+        task, rows = self.task, self.rows
+        few = len(rows) <= FEW_ROWS
+        left_out = (
+            task.folds.left_out(8 if len(rows) <= 100 else 4, repeats=1)
+            if few
+            else np.empty((0, len(self.x)), bool)
+        )
+        used = np.vstack([np.ones(len(self.x), bool), ~left_out])[:, rows]
+        self.settings = self._search(torch.from_numpy(used), advance)
+        network = self._condition(rows, self.settings)
+
+        groups = torch.from_numpy(task.folds.groups[rows])
+        members = network.merge([posterior.leave_out(groups) for posterior in network.posteriors])
+        asked = task.folds.rows
+        position = np.searchsorted(rows, task.originals[asked])
+        member = 1 + left_out[:, asked].argmax(axis=0) if few else np.zeros(len(asked), int)
+        mean, noise, variance = (field[member, position] for field in members)
+        if not few:
+            # The settings saw these rows. As in Akaike's criterion, each length flatters the error by 1/rows.
+            mean += (mean - self.y[asked]) * self.x.shape[1] / len(rows)
+        return Fitted(network, Prediction.of(Members(mean[None], noise[None], variance[None])), 0.0)
+
+    def rehearse(self, cuts: list[Cut], thorough: bool, advance: Advance) -> Prediction:
+        pieces = []
+        for cut in cuts:
+            network = self._condition(cut.train[self.task.distinct[cut.train]], self.settings[:, :1])
+            pieces.append(Prediction.of(network(self.x[cut.test])))
+            advance(1 / len(cuts))
+        return Prediction.join(pieces)
+
+    def _condition(self, rows: np.ndarray, settings: Tensor) -> Processes:
+        state = {"low": self.low, "high": self.high, "bundle": self.bundle}
+        return Processes({"x": self.x[rows], "y": self.y[rows], "settings": settings, **state})
+
+    def _search(self, used: Tensor, advance: Advance) -> Tensor:
+        """(bundles, members, settings), for members that each use some of the distinct rows."""
+        x, y = to_unit(self.x[self.rows], self.low, self.high), self.y[self.rows]
+        start, free = Kernel.start(x.shape[1], self.flavour)
+        order = torch.from_numpy(self.task.rng(4).permutation(len(x)))
+        stages = {FEW_ROWS: self.steps}
+        if len(x) > FEW_ROWS:
+            stages[MAX_SEARCH_ROWS] = math.ceil(self.steps / 2)
+        bundles = self.bundle.unique()
+        share = part(advance, 1 / len(bundles) / len(stages))
+        found = []
+        for bundle in bundles:
+            values = y[:, self.bundle == bundle]
+            known = order[~values[order, 0].isnan()]
+            settings = start.expand(len(used), -1)
+            for count, steps in stages.items():
+                rows = known[:count]
+                settings = fit_kernels(
+                    settings, free, x[rows], values[None, rows], used[:, rows], steps, share
+                )
+            found.append(settings)
+        return torch.stack(found)

@@ -1,0 +1,117 @@
+"""What each way of making members must offer, and how members are reduced to one prediction."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from caveat.networks import Members, Network
+from caveat.progress import Advance
+from caveat.training.data import TrainingSet
+from caveat.training.folds import Folds
+
+ROWS_AT_ONCE = 2048
+
+
+class Prediction(NamedTuple):
+    """Of standardised targets; each field is float64, (rows, targets)."""
+
+    mean: Tensor
+    noise: Tensor
+    spread: Tensor
+    """The variance between members."""
+    variance: Tensor
+    """The members' own variances."""
+
+    @classmethod
+    def of(cls, members: Members) -> "Prediction":
+        mean = members.mean.double()
+        centre = mean.mean(dim=0)
+        spread = (mean - centre).square().sum(dim=0) / max(len(mean) - 1, 1)
+        noise, variance = (field.expand_as(mean).mean(dim=0).double() for field in members[1:])
+        return cls(centre, noise, spread, variance)
+
+    @classmethod
+    def join(cls, pieces: list["Prediction"]) -> "Prediction":
+        return cls(*map(torch.cat, zip(*pieces, strict=True)))
+
+
+class Cut(NamedTuple):
+    """A rehearsal: members are trained on the rows `train` and asked about the rows `test`."""
+
+    train: np.ndarray
+    test: np.ndarray
+
+
+@dataclass(frozen=True)
+class Task:
+    data: TrainingSet
+    folds: Folds
+    originals: np.ndarray
+    """For each row, the first that has the same inputs and targets."""
+
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        """False for a row that repeats an earlier one, which would make any target look free of noise."""
+        return self.originals == np.arange(len(self.originals))
+
+    def rng(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.folds.seed, 3, purpose])
+
+
+class Fitted(NamedTuple):
+    network: Network
+    held_out: Prediction
+    """Of `folds.rows`, each by members that never saw its group."""
+    surplus: float
+    """The share of `spread` by which the few members that left a row out miss by more than all would."""
+
+
+class Learner(Protocol):
+    label: str
+    cost: float
+    """Rough seconds for `fit`; it only paces the progress bar."""
+
+    def fit(self, advance: Advance) -> Fitted: ...
+
+    def rehearse(self, cuts: list[Cut], thorough: bool, advance: Advance) -> Prediction:
+        """After `fit`: the test rows of each cut in turn. Unless `thorough`, by cheaper members."""
+
+
+def torch_generator(rng: np.random.Generator) -> torch.Generator:
+    return torch.Generator().manual_seed(int(rng.integers(2**63)))
+
+
+def padded_rows(mask: np.ndarray) -> tuple[Tensor, Tensor]:
+    """For each member, the positions where `mask` is true, padded to one length, and which are not padding."""
+    counts = mask.sum(axis=1)
+    rows = np.argsort(~mask, axis=1, kind="stable")[:, : counts.max()]
+    return torch.from_numpy(rows.copy()), torch.from_numpy(np.arange(counts.max()) < counts[:, None])
+
+
+class AskedRows:
+    """Rows that are each put to the same number of members, as `asked`, (members, rows), says."""
+
+    def __init__(self, x: Tensor, asked: np.ndarray) -> None:
+        rows, real = padded_rows(asked)
+        self.x = x[rows]
+        by_row = torch.where(real, rows, len(x)).flatten().argsort(stable=True)
+        self.answers = by_row[: int(real.sum())].reshape(len(x), -1).T
+
+    def predict(self, network: Network) -> Prediction:
+        members = network(self.x.to(next(network.buffers()).device))
+        fields = (field.expand_as(members.mean).cpu().flatten(0, 1)[self.answers] for field in members)
+        return Prediction.of(Members(*fields))
+
+
+def cut_masks(cuts: list[Cut], copies: int, x: Tensor) -> tuple[np.ndarray, AskedRows]:
+    """The training rows of `copies` members for each cut, and the test rows put to them."""
+    used = np.zeros((len(cuts), len(x)), bool)
+    for mask, cut in zip(used, cuts, strict=True):
+        mask[cut.train] = True
+    owner = np.repeat(np.arange(len(cuts)), [len(cut.test) for cut in cuts])
+    asked = np.tile(owner == np.arange(len(cuts))[:, None], (copies, 1))
+    return np.tile(used, (copies, 1)), AskedRows(x[np.concatenate([cut.test for cut in cuts])], asked)

@@ -1,0 +1,70 @@
+"""Small networks fitted to convergence by Levenberg–Marquardt, one set for each target."""
+
+import math
+
+import numpy as np
+import torch
+
+from caveat.methods.learner import (
+    AskedRows,
+    Cut,
+    Fitted,
+    Prediction,
+    Task,
+    cut_masks,
+    padded_rows,
+    torch_generator,
+)
+from caveat.networks import SmallNetworks
+from caveat.networks.small import Layout
+from caveat.progress import Advance, part
+from caveat.training.levenberg import fit_weights
+
+MAX_WEIGHTS = 380
+MEMBERS_WITH_VARIANCE = 2
+
+
+class SmallLearner:
+    label = "small networks"
+
+    def __init__(self, task: Task, steps: int | None) -> None:
+        self.task = task
+        rows, inputs, targets = task.distinct.sum(), task.data.x.shape[1], task.data.y.shape[1]
+        size = min(MAX_WEIGHTS, 130 + rows / 2)
+        layouts = [Layout(inputs, width, math.ceil(0.75 * width)) for width in range(6, 18)]
+        self.layout = min(layouts, key=lambda layout: abs(layout.size - size))
+        self.fold_count = 6 if rows <= 300 else 4
+        usual = round(np.interp(rows * targets, [100, 300, 1000, 3000], [60, 100, 110, 60]))
+        self.steps = min(usual, steps or usual)
+        self.cost = targets * self.steps * rows * self.layout.size**2 / 3e9
+
+    def fit(self, advance: Advance) -> Fitted:
+        folds = self.task.folds
+        left_out = folds.left_out(self.fold_count, repeats=2)
+        network = self._train(~left_out, self.steps, self.task.rng(2), advance)
+        held_out = AskedRows(self.task.data.x[folds.rows], left_out[:, folds.rows]).predict(network)
+        network.root = network.root[:, :MEMBERS_WITH_VARIANCE].clone()
+        return Fitted(network, held_out, 1 / 2 - 1 / len(left_out))
+
+    def rehearse(self, cuts: list[Cut], thorough: bool, advance: Advance) -> Prediction:
+        used, asked = cut_masks(cuts, 2 if thorough else 1, self.task.data.x)
+        steps = self.steps if thorough else math.ceil(self.steps / 2)
+        return asked.predict(self._train(used, steps, self.task.rng(3), advance))
+
+    def _train(
+        self, used: np.ndarray, steps: int, rng: np.random.Generator, advance: Advance
+    ) -> SmallNetworks:
+        x, targets = self.task.data.x.double(), self.task.data.y.double().T
+        solutions = []
+        for y in targets:
+            rows, real = padded_rows(used & self.task.distinct & ~y.isnan().numpy())
+            start = self.layout.initial(len(used), torch_generator(rng))
+            share = part(advance, 1 / len(targets))
+            solutions.append(
+                fit_weights(self.layout, start, x[rows], y.nan_to_num()[rows], real, steps, share)
+            )
+        weights, noise, curvature = map(torch.stack, zip(*solutions, strict=True))
+        identity = torch.eye(self.layout.size, dtype=torch.float64)
+        root = torch.linalg.solve_triangular(curvature, identity, upper=False) * noise.sqrt()[..., None, None]
+        sizes = torch.tensor([self.layout.inputs, self.layout.first, self.layout.second])
+        return SmallNetworks({"sizes": sizes, "weights": weights, "noise": noise, "root": root})

@@ -1,0 +1,69 @@
+"""The gradient-trained network: a perceptron on each input and a few learned waves of it."""
+
+import math
+from itertools import pairwise
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from caveat.networks.base import Members, Network
+
+MIN_NOISE_SCALE = 1e-4
+MAX_FREQUENCY = 20.0
+"""In radians per standard deviation of an input."""
+SOFT_LIMIT = 4.0
+"""Standard deviations beyond which an input is compressed, so that one wild row cannot swamp a batch."""
+
+
+class Perceptrons(Network):
+    """`layer0`, `layer1`, … are (members, fan-in + 1, fan-out), with the bias as the last row.
+
+    `frequency` and `phase` are (members, 1, waves, number inputs); those inputs come first.
+    """
+
+    kind = "mlp"
+    frequency: Tensor
+    phase: Tensor
+
+    @classmethod
+    def initial(
+        cls, members: int, sizes: list[int], numbers: int, waves: int, generator: torch.Generator
+    ) -> Self:
+        """Random members; `sizes` lists the inputs, the width of each hidden layer, and the targets."""
+        shape = (members, 1, waves, numbers)
+        state = {
+            "frequency": _band(waves, torch.rand(shape, generator=generator)),
+            "phase": 2 * math.pi * torch.rand(shape, generator=generator),
+        }
+        widths = [sizes[0] + waves * numbers, *sizes[1:-1], 2 * sizes[-1]]
+        for index, (fan_in, fan_out) in enumerate(pairwise(widths)):
+            gain = 0.1 if index == len(widths) - 2 else 1.0
+            weights = torch.randn(members, fan_in + 1, fan_out, generator=generator)
+            state[f"layer{index}"] = gain / math.sqrt(fan_in) * weights
+        return cls(state)
+
+    def forward(self, x: Tensor) -> Members:
+        *hidden_layers, last = (tensor for name, tensor in self.named_buffers() if name.startswith("layer"))
+        x = SOFT_LIMIT * torch.asinh(x.to(last.dtype) / SOFT_LIMIT)
+        numbers = x[..., None, : self.phase.shape[-1]]
+        # Fast waves are faint, so that the network takes them up only where the data insist.
+        amplitude = _band(self.phase.shape[2], x.new_tensor(0.5)) ** -0.7
+        waves = torch.addcmul(self.phase, self.frequency, numbers).sin() * amplitude
+        hidden = torch.cat([x.expand(len(last), -1, -1), waves.flatten(2)], dim=2)
+        for layer in hidden_layers:
+            hidden = functional.silu(_affine(hidden, layer))
+        mean, raw_scale = _affine(hidden, last).chunk(2, dim=2)
+        scale = functional.softplus(raw_scale) + MIN_NOISE_SCALE
+        return Members(mean, scale.square(), mean.new_zeros(()))
+
+
+def _band(waves: int, place: Tensor) -> Tensor:
+    """The frequency at `place`, from 0 to 1, in each wave's share of a logarithmic range: (..., waves, ·)."""
+    return MAX_FREQUENCY ** ((torch.arange(waves, device=place.device)[:, None] + place) / max(waves, 1))
+
+
+def _affine(x: Tensor, layer: Tensor) -> Tensor:
+    weights, bias = layer.split([layer.shape[1] - 1, 1], dim=1)
+    return torch.baddbmm(bias, x, weights)

@@ -1,0 +1,181 @@
+"""From the user's tables to a training task: checks, encodings, groups and folds."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+
+from caveat.errors import CaveatError
+from caveat.methods.learner import Task
+from caveat.options import Options
+from caveat.tables.columns import Columns
+from caveat.tables.expressions import names_in
+from caveat.tables.frames import as_frame, find_column, has_names, refuse_cells, to_labels, to_numbers
+from caveat.tables.groups import distinct_rows, first_rows, join_groups
+from caveat.tables.inputs import Cells, InputEncoder, with_features
+from caveat.tables.targets import TargetEncoder, baseline_terms, read_targets
+from caveat.training.data import TrainingSet
+from caveat.training.folds import Folds
+from caveat.verdicts import for_each_target
+
+MIN_GROUPS = 3
+MAX_ROWS = 100_000_000
+FLOAT64_ROWS = 100_000
+"""Only the gradient-trained networks see a larger table, and they work in float32."""
+ENCODED_AT_ONCE = 100_000
+
+
+@dataclass(frozen=True)
+class Source:
+    """What the user gave to `fit`."""
+
+    frame: pd.DataFrame
+    outputs: pd.DataFrame
+    groups: pd.DataFrame | None
+    censored: Any
+    named: bool
+    flat: bool
+
+    @classmethod
+    def of(cls, X: Any, y: Any, groups: Any, censored: Any) -> Self:
+        if y is None:
+            raise CaveatError("Surrogate requires y to be passed, but the target y is None.")
+        frame, y = as_frame(X, "x"), y if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(y)
+        flat = y.ndim == 1
+        outputs = as_frame(_named_column(y, "y") if flat else y, "y")
+        if len(frame) != len(outputs):
+            raise CaveatError(
+                f"X and y must have the same number of rows; got {len(frame)} and {len(outputs)}."
+            )
+        if len(frame) > MAX_ROWS:
+            raise CaveatError(f"A table may have {MAX_ROWS:,} rows; got {len(frame):,}.")
+        if groups is not None:
+            groups = _named_column(groups, "groups") if np.ndim(groups) < 2 else as_frame(groups, "groups")
+            if len(groups) != len(frame):
+                raise CaveatError(
+                    f"groups needs a label for each of the {len(frame)} rows; got {len(groups)}."
+                )
+        return cls(frame, outputs, groups, censored, has_names(X), flat)
+
+
+def _named_column(values: Any, default: str) -> pd.DataFrame:
+    column = pd.Series(values)
+    return column.to_frame(column.name if isinstance(column.name, str) else default)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The rows that have a target."""
+
+    source: Source
+    cells: Cells
+    inputs: InputEncoder
+    targets: TargetEncoder
+    y: np.ndarray
+    terms: np.ndarray
+    designs: np.ndarray
+    task: Task
+
+    @classmethod
+    def of(cls, source: Source, options: Options) -> Self:
+        frame, outputs = source.frame, source.outputs
+        y = read_targets(outputs)
+        for name, count in zip(outputs, np.isfinite(y).sum(axis=0), strict=True):
+            if count < MIN_GROUPS:
+                raise CaveatError(
+                    f"A target needs {MIN_GROUPS} finite values or more; got {count} sample(s) in {name!r}."
+                )
+        rows = np.flatnonzero(np.isfinite(y).any(axis=1))
+        bounds = read_censored(source.censored, y.shape, rows) & np.isfinite(y[rows])
+        named = None if source.groups is None else _read_groups(source.groups, rows)
+        if len(rows) < len(y):
+            frame, y = frame.iloc[rows], y[rows]
+
+        columns = _infer_columns(frame, rows, options)
+        for name in set(columns.numbers) & set(outputs):
+            if np.array_equal(to_numbers(frame[name]), y[:, outputs.columns.get_loc(name)]):
+                raise CaveatError(f"A target must not be an input too; got {name!r} in both X and y.")
+        cells = Cells.read(frame, columns)
+        inputs = InputEncoder.fit(cells, columns, options.features or {}, rows)
+        x = torch.empty(
+            len(y), inputs.width, dtype=torch.float64 if len(y) <= FLOAT64_ROWS else torch.float32
+        )
+        for start in range(0, len(y), ENCODED_AT_ONCE):
+            x[start : start + ENCODED_AT_ONCE] = inputs.encode(
+                cells.rows(slice(start, start + ENCODED_AT_ONCE))
+            )
+
+        baseline = options.baseline or []
+        terms = baseline_terms(baseline, with_features(cells, inputs.features), len(y))
+        for expression, term in zip(baseline, terms.T[1:], strict=True):
+            refuse_cells(
+                pd.Series(term, name=expression), ~np.isfinite(term), "A baseline term must be finite", rows
+            )
+        names = list(outputs)
+        log = for_each_target(options.log_target, names, "log_target")
+        targets = TargetEncoder.fit(names, y, x.numpy(), terms, baseline, log)
+
+        designs = distinct_rows(x.numpy())
+        joined = designs if named is None else join_groups(designs, named)
+        _check_groups(joined, y, bounds, names)
+        data = TrainingSet(
+            x, torch.from_numpy(targets.encode(y, terms)), torch.from_numpy(bounds), len(inputs.scaled)
+        )
+        twins = distinct_rows(np.column_stack([designs, y]))
+        seed = np.random.SeedSequence(options.random_state).generate_state(1).item()
+        task = Task(data, Folds.plan(joined, np.isfinite(y), seed), first_rows(twins)[twins])
+        return cls(source, cells, inputs, targets, y, terms, designs, task)
+
+
+def read_censored(censored: Any, shape: tuple[int, ...], rows: np.ndarray) -> np.ndarray:
+    """Which targets of `rows` are only lower bounds, from one flag a row or one a value."""
+    if censored is None:
+        return np.zeros((len(rows), shape[1]), bool)
+    frame = pd.DataFrame(censored)
+    if len(frame) != shape[0] or frame.shape[1] not in (1, shape[1]):
+        raise CaveatError(
+            f"censored needs a flag for each row, or the shape of y, {shape}; got {frame.shape}."
+        )
+    flags = []
+    for _, column in frame.iloc[rows].items():
+        values = to_numbers(column)
+        if column.dtype.kind not in "biuf":
+            words = column.astype(str).str.strip().str.lower().map({"true": 1, "yes": 1, "false": 0, "no": 0})
+            values = np.where(np.isnan(values), to_numbers(words), values)
+        refuse_cells(
+            column, ~np.isin(values, (0, 1)), "A censored flag must be true or false, or 1 or 0", rows
+        )
+        flags.append(values == 1)
+    return np.broadcast_to(np.column_stack(flags), (len(rows), shape[1]))
+
+
+def _read_groups(frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
+    codes = []
+    for _, column in frame.iloc[rows].items():
+        codes.append(to_labels(column)[0])
+        refuse_cells(column, codes[-1] < 0, "Every row needs a group", rows)
+    return distinct_rows(np.column_stack(codes))
+
+
+def _infer_columns(frame: pd.DataFrame, rows: np.ndarray, options: Options) -> Columns:
+    chosen = [find_column(frame, name) for name in options.inputs or []]
+    categorical = {find_column(frame, name) for name in options.categorical or []}
+    formulas = [*(options.features or {}).values(), *(options.baseline or [])]
+    kept = set(chosen).union(*map(names_in, formulas))
+    columns = Columns.infer(frame[list(dict.fromkeys(chosen))] if chosen else frame, rows, categorical, kept)
+    if not columns.numbers and all(len(labels) < 2 for labels in columns.categories.values()):
+        unused = {**dict.fromkeys([*columns.constants, *columns.categories], "constant"), **columns.left_out}
+        found = ", ".join(f"{name} ({reason})" for name, reason in unused.items()) or "no input columns"
+        raise CaveatError(f"A fit needs an input that varies; got {found}.")
+    return columns
+
+
+def _check_groups(groups: np.ndarray, y: np.ndarray, censored: np.ndarray, names: list[str]) -> None:
+    for name, exact in zip(names, (np.isfinite(y) & ~censored).T, strict=True):
+        count = np.count_nonzero(np.bincount(groups[exact]))
+        if count < MIN_GROUPS:
+            raise CaveatError(
+                f"Error bars need exact values in {MIN_GROUPS} or more groups or distinct rows; got {count} for {name!r}."
+            )

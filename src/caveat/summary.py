@@ -1,0 +1,91 @@
+"""What a fit did and how well it does, for people to read."""
+
+import pandas as pd
+
+from caveat.records import Record
+from caveat.tables.frames import listing
+
+MAX_TARGET_LINES = 12
+
+
+class TargetSummary(Record):
+    name: str
+    failed: int
+    """Rows with no value."""
+    censored: int
+    log: bool
+    rmse: float | None
+    """On held-out rows, like `r2` and `coverage`; None if every one is a lower bound."""
+    r2: float | None
+    coverage: float | None
+    """Of the 90 % interval."""
+    blend: dict[str, float]
+
+
+class Summary(Record):
+    rows: int
+    skipped: int
+    """Rows with no target at all."""
+    inputs: list[str]
+    features: list[str]
+    left_out: dict[str, str]
+    importance: dict[str, float]
+    grouped_by: str | None
+    groups: int
+    held_out_rows: int
+    configuration: list[str]
+    configurations: int
+    rehearsed: list[str]
+    targets: list[TargetSummary]
+
+    def __str__(self) -> str:
+        skipped = f"; {self.skipped:,} skipped, with no target value" if self.skipped else ""
+        lines = {"Rows": f"{self.rows - self.skipped:,} used{skipped}", "Inputs": listing(self.inputs)}
+        if self.features:
+            lines["Features"] = listing(self.features)
+        if self.left_out:
+            lines["Left out"] = listing([f"{name} ({reason})" for name, reason in self.left_out.items()])
+        lines["Held out"] = f"{self.held_out_rows:,} rows, in folds {self._grouping()}"
+        if self.configuration:
+            lines["Found"] = (
+                f"{self.configurations:,} configurations of {listing(self.configuration)} that rows share. "
+                "The figures below are for new rows of those; name a group to fit for new configurations"
+            )
+        lines["Rehearsed"] = f"extrapolation in {listing(self.rehearsed)}" if self.rehearsed else "nothing"
+        return "\n".join([*(f"{title:<10} {text}" for title, text in lines.items()), "", self._table()])
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _grouping(self) -> str:
+        if self.grouped_by is not None:
+            return f"that keep each of the {self.groups:,} groups of {self.grouped_by} whole"
+        if self.groups < self.rows - self.skipped:
+            return f"that keep equal inputs together ({self.groups:,} distinct)"
+        return "of single rows"
+
+    def _table(self) -> str:
+        shown = self.targets
+        if len(shown) > MAX_TARGET_LINES:
+            shown = sorted(shown, key=lambda target: target.r2 or 0.0)[:MAX_TARGET_LINES]
+        table = pd.DataFrame(
+            {
+                "target": target.name + " (log scale)" * target.log,
+                "held-out RMSE": _formatted(target.rmse, ".3g"),
+                "R²": _formatted(target.r2, ".4f"),
+                "90 % coverage": _formatted(target.coverage, ".1%"),
+                "failed": target.failed,
+                "lower bounds": target.censored,
+                "model": ", ".join(f"{weight:.0%} {label}" for label, weight in target.blend.items()),
+            }
+            for target in shown
+        )
+        table = table.drop(columns=[name for name in ("failed", "lower bounds") if not table[name].any()])
+        note = f"\n(the {len(shown)} of {len(self.targets)} targets with the lowest R²)" * (
+            len(shown) < len(self.targets)
+        )
+        return table.to_string(index=False) + note
+
+
+def _formatted(value: float | None, spec: str) -> str:
+    return "–" if value is None else format(value, spec)

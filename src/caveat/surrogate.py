@@ -1,0 +1,273 @@
+"""The estimator that users hold."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from caveat.combinations import Function, difference_of_rows, function_of_outputs
+from caveat.errors import CaveatError, CaveatWarning
+from caveat.estimate import DEFAULT_LEVEL, Estimate, check_level
+from caveat.files import PathLike
+from caveat.fitting import fit_model
+from caveat.metrics import score
+from caveat.model import Model
+from caveat.options import Options
+from caveat.preparation import Prepared, Source
+from caveat.reach import find_reach
+from caveat.storage import Contents, read_model, write_model
+from caveat.summary import Summary
+from caveat.tables.frames import as_frame, has_names, listing
+from caveat.tables.inputs import UNSEEN, Cells
+from caveat.verdicts import Tolerance, judge_width, read_tolerance
+
+
+class Surrogate(RegressorMixin, BaseEstimator):
+    """A fast model of a table of results, with calibrated error bars and a verdict on every prediction.
+
+    Parameters
+    ----------
+    method
+        How members come to differ: "ensemble".
+    network
+        "auto" blends the kinds that suit the table by their held-out errors. "mlp" (gradient-trained),
+        "small" (Levenberg–Marquardt) or "gp" (Gaussian process) forces one.
+    calibrate
+        False gives the members' own variance as a Gaussian, whose intervals promise nothing.
+    rehearse
+        Whether to learn how errors grow outside the data. If not, every row outside is unreliable.
+    tolerance
+        The error that you can accept: a number in the target's units, or text such as "5%". One for
+        all targets, a list, or a dictionary by name. A row whose interval allows more is unreliable.
+    features
+        Further inputs, as {name: formula}.
+    baseline
+        Formulas whose weighted sum, with a constant, is fitted by least squares. The rest is learned.
+    inputs
+        The columns of X to use, even if they look like labels. By default, all that do not.
+    categorical
+        Number columns to treat as categories, such as a random seed.
+    log_target
+        Whether to model a target's logarithm; given like `tolerance`. None decides from the data.
+    members, width, depth, steps, batch_size, learning_rate
+        Of the gradient-trained networks; None follows the size of the table. `steps` also caps the
+        iterations of the other kinds.
+    optimizer
+        "soap", "adam" or "sgd", for the gradient-trained networks.
+    loss
+        "likelihood", "mse" or "mae", for the gradient-trained networks.
+    device
+        Where those are trained: "cpu" or "cuda". The fitted model is on the CPU.
+    random_state
+        The same seed repeats a fit on the same machine. Global random state is never used.
+    progress
+        Whether long work shows its progress on standard error.
+    """
+
+    def __init__(
+        self,
+        method: str = "ensemble",
+        *,
+        network: str = "auto",
+        calibrate: bool = True,
+        rehearse: bool = True,
+        tolerance: Tolerance = None,
+        features: Mapping[str, str] | None = None,
+        baseline: Sequence[str] | None = None,
+        inputs: Sequence[str] | None = None,
+        categorical: Sequence[str] | None = None,
+        log_target: bool | Sequence[bool | None] | Mapping[str, bool | None] | None = None,
+        members: int | None = None,
+        width: int | None = None,
+        depth: int | None = None,
+        steps: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        optimizer: str = "soap",
+        loss: str = "likelihood",
+        device: str = "cpu",
+        random_state: int | np.random.RandomState | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.method = method
+        self.network = network
+        self.calibrate = calibrate
+        self.rehearse = rehearse
+        self.tolerance = tolerance
+        self.features = features
+        self.baseline = baseline
+        self.inputs = inputs
+        self.categorical = categorical
+        self.log_target = log_target
+        self.members = members
+        self.width = width
+        self.depth = depth
+        self.steps = steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.optimizer = optimizer
+        self.loss = loss
+        self.device = device
+        self.random_state = random_state
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any, groups: Any = None, censored: Any = None) -> Self:
+        """`y` may have many columns, and an empty, NaN or infinite value in it is a failed run.
+
+        Rows with the same label in `groups` are held out together, so error bars hold for new groups.
+        `censored` flags the rows, or the values, at which the target is only a lower bound.
+        """
+        options = Options.check(self.get_params())
+        source = Source.of(X, y, groups, censored)
+        read_tolerance(options.tolerance, list(source.outputs))
+        self.model_, self.options_ = fit_model(Prepared.of(source, options), options), options
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+        """The mean alone, with no verdict. Raises on a missing input; `estimate` keeps such a row."""
+        cells, index = self._read(X)
+        estimate = self.model_.estimate(cells, index)
+        if (missing := np.isnan(estimate.centre).any(axis=1)).any():
+            row = missing.argmax()
+            raise CaveatError(
+                f"predict needs finite inputs, not NaN or infinity; in data row {row + 1}, "
+                f"{estimate.trust_reason[row]}. estimate keeps such rows."
+            )
+        if unseen := [name for name, codes in cells.codes.items() if (codes == UNSEEN).any()]:
+            message = f"Predictions for categories not seen in training are guesses: see {listing(unseen)}."
+            warnings.warn(message, CaveatWarning, stacklevel=2)
+        return (estimate.mean, estimate.std) if return_std else estimate.mean
+
+    def estimate(self, X: Any, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL) -> Estimate:
+        """Predictions with error bars and verdicts. The interval at `level` is held to `tolerance`."""
+        check_level(level)
+        cells, index = self._read(X)
+        return judge_width(
+            self.model_.estimate(cells, index), self.tolerance if tolerance is None else tolerance, level
+        )
+
+    def estimate_function(
+        self,
+        X: Any,
+        function: Function,
+        name: str | None = None,
+        tolerance: Tolerance = None,
+        level: float = DEFAULT_LEVEL,
+    ) -> Estimate:
+        """Calibrated error bars on a function of each row's targets and number inputs.
+
+        `function` is a formula such as "min(a, b)", or takes a dictionary of columns and works row by row.
+        """
+        cells, index = self._read(X)
+        name = name or (function if isinstance(function, str) else "function")
+        estimate = function_of_outputs(self.model_, cells, self.model_.estimate(cells, index), function, name)
+        return judge_width(estimate, tolerance, level)
+
+    def estimate_difference(
+        self, X: Any, other: Any, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL
+    ) -> Estimate:
+        """The targets at each row of `X` less those at the same row of `other`, whose errors partly cancel."""
+        (first, index), (second, _) = self._read(X), self._read(other)
+        if len(first) != len(second):
+            raise CaveatError(
+                f"A difference needs two tables of one length; got {len(first)} and {len(second)} rows."
+            )
+        estimates = self.model_.estimate(first, index), self.model_.estimate(second, index)
+        return judge_width(difference_of_rows(self.model_, (first, second), estimates), tolerance, level)
+
+    def evaluate(
+        self, X: Any, y: Any, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL
+    ) -> pd.DataFrame:
+        """Errors, scores and coverage on test rows, for each target and each verdict."""
+        return score(self.estimate(X, tolerance, level), y, level)
+
+    def reach(
+        self,
+        point: Any,
+        along: str | Sequence[str] | None = None,
+        tolerance: Tolerance = None,
+        level: float = DEFAULT_LEVEL,
+    ) -> pd.DataFrame:
+        """From one row of inputs, how far each number input can move before the verdict is "unreliable".
+
+        Gives `lower` and `upper` for each input in `along`, NaN if the point itself is unreliable, and why.
+        """
+        if isinstance(point, Mapping | pd.Series):
+            point = pd.DataFrame([point])
+        frame = self._frame([point] if np.ndim(point) == 1 else point)
+        if len(frame) != 1:
+            raise CaveatError(f"reach starts from one row of inputs; got {len(frame)}.")
+        numbers = self.model_.inputs.columns.numbers
+        names = [along] if isinstance(along, str) else list(along or numbers)
+        if unknown := set(names) - set(numbers):
+            raise CaveatError(f"reach follows a number input ({listing(numbers)}); got {unknown.pop()!r}.")
+        return find_reach(self.model_, frame, names, lambda rows: self.estimate(rows, tolerance, level))
+
+    def save(self, path: PathLike) -> None:
+        model = self._fitted
+        options = {**self.options_.model_dump(), "tolerance": self.tolerance, "device": "cpu"}
+        write_model(path, Contents(options=Options.check(options), model=model))
+
+    @property
+    def summary_(self) -> Summary:
+        """Columns used and left out, rows skipped and held out, held-out error and coverage. Print it."""
+        return self._fitted.summary
+
+    @property
+    def targets_(self) -> list[str]:
+        return self._fitted.targets.names
+
+    @property
+    def inputs_(self) -> list[str]:
+        """The columns that a prediction needs, in training order."""
+        return [name for name in self._fitted.columns if name in self.model_.inputs.columns.needed]
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._fitted.columns)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self._fitted.named:
+            raise AttributeError("The inputs had no names.")
+        return np.array(self.model_.columns, dtype=object)
+
+    @property
+    def _fitted(self) -> Model:
+        check_is_fitted(self)
+        return self.model_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        tags.input_tags.string = True
+        return tags
+
+    def _frame(self, X: Any) -> pd.DataFrame:
+        """Columns are matched by name where both sides have names, and otherwise by position."""
+        model, frame = self._fitted, as_frame(X, "x")
+        if has_names(X) and (model.named or set(self.inputs_) <= set(frame.columns)):
+            return frame
+        if frame.shape[1] != len(model.columns):
+            raise CaveatError(
+                f"X has {frame.shape[1]} features, but Surrogate is expecting {len(model.columns)} features as "
+                f"input: {listing(model.columns)}."
+            )
+        return frame.set_axis(model.columns, axis=1)
+
+    def _read(self, X: Any) -> tuple[Cells, pd.Index]:
+        frame = self._frame(X)
+        return Cells.read(frame, self.model_.inputs.columns), frame.index
+
+
+def load(path: PathLike) -> Surrogate:
+    """Opens a file written by `Surrogate.save`. No code in it can run."""
+    contents = read_model(path)
+    surrogate = Surrogate(**contents.options.model_dump())
+    surrogate.model_, surrogate.options_ = contents.model, contents.options
+    return surrogate

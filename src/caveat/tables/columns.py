@@ -1,0 +1,103 @@
+"""Decides what each input column is: a number, a constant, a category, or nothing to learn from."""
+
+import re
+from collections.abc import Collection
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from caveat.errors import CaveatError
+from caveat.records import Record
+from caveat.tables.frames import refuse_cells, to_labels, to_numbers
+
+MAX_CATEGORIES = 1000
+MIN_ROWS_OF_UNNAMED_ID = 10
+_ID_NAME = re.compile(
+    r"(.*[\W_])?(id|idx|index|uid)|.*[a-z](?-i:Id|ID)|#|no\.?|nr\.?|unnamed\W*_?\d+"
+    r"|(run|job|case|sample|row|sim|simulation|trial|config)[\W_]?(no\.?|nr|num|number|id)?",
+    re.IGNORECASE,
+)
+
+
+def is_constant(values: np.ndarray) -> bool:
+    """Up to round-off."""
+    return bool(np.ptp(values) <= 8 * np.finfo(float).eps * np.abs(values).max())
+
+
+class Columns(Record):
+    numbers: list[str]
+    constants: dict[str, float]
+    categories: dict[str, list[str]]
+    left_out: dict[str, str]
+    """With the reason."""
+
+    @property
+    def needed(self) -> list[str]:
+        return [*self.numbers, *self.constants, *self.categories]
+
+    @classmethod
+    def infer(
+        cls, frame: pd.DataFrame, rows: np.ndarray, categorical: Collection[str], kept: Collection[str]
+    ) -> Self:
+        """Columns in `kept` are never taken for labels. `rows` numbers the rows in messages."""
+        numbers, counters = [], []
+        constants, categories, left_out = {}, {}, {}
+        for name, column in frame.items():
+            chosen = name in kept or name in categorical
+            if column.isna().all() and not chosen:
+                left_out[name] = "empty"
+            elif column.dtype.kind in "mM":
+                if chosen:
+                    raise CaveatError(f"An input must hold numbers or categories; got times in {name!r}.")
+                left_out[name] = "a time stamp"
+            elif name in categorical or (values := _numbers_of(column)) is None:
+                codes, labels = to_labels(column)
+                if not chosen and _are_unique_labels(codes):
+                    left_out[name] = "a text label"
+                    continue
+                refuse_cells(column, codes < 0, "Every input needs a value in training", rows)
+                if len(labels) > MAX_CATEGORIES:
+                    raise CaveatError(
+                        f"An input may have {MAX_CATEGORIES} categories; got {len(labels)} in {name!r}. "
+                        "Leave it out, or name it as the group."
+                    )
+                categories[name] = sorted(labels)
+            else:
+                refuse_cells(
+                    column, ~np.isfinite(values), "A number input needs finite numbers in training", rows
+                )
+                if is_constant(values):
+                    constants[name] = float(values[0])
+                elif not chosen and _is_running_id(name, values, rows):
+                    counters.append(name)
+                else:
+                    numbers.append(name)
+        if numbers or any(len(labels) > 1 for labels in categories.values()):
+            left_out.update(dict.fromkeys(counters, "a running ID"))
+        else:
+            # With nothing else to learn from, a counter is a scan.
+            numbers = counters
+        return cls(numbers=numbers, constants=constants, categories=categories, left_out=left_out)
+
+
+def _numbers_of(column: pd.Series) -> np.ndarray | None:
+    """None for a text column. One that is mostly numbers is a number column with bad cells."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return None
+    values = to_numbers(column)
+    return values if 2 * np.count_nonzero(~np.isnan(values)) >= column.count() else None
+
+
+def _are_unique_labels(codes: np.ndarray) -> bool:
+    """Nearly every label stands on a row of its own, or on a row and its repeat."""
+    filled = codes[codes >= 0]
+    return bool(np.mean(np.bincount(filled)[filled] <= 2) > 0.8) and filled.max() > 0
+
+
+def _is_running_id(name: str, values: np.ndarray, rows: np.ndarray) -> bool:
+    if not np.array_equal(values, np.round(values)):
+        return False
+    if _ID_NAME.fullmatch(name):
+        return 2 * len(pd.unique(values)) >= len(values)
+    return len(values) >= MIN_ROWS_OF_UNNAMED_ID and bool(np.all(values - rows == values[0] - rows[0]))

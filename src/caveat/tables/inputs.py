@@ -1,0 +1,146 @@
+"""From the user's input columns to standardised numbers, the same way in training and prediction."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.stats import skew
+from torch import Tensor
+
+from caveat.errors import CaveatError
+from caveat.records import Array, Record
+from caveat.tables.columns import Columns, is_constant
+from caveat.tables.expressions import evaluate
+from caveat.tables.frames import find_column, refuse_cells, to_labels, to_numbers
+
+MAX_WIDTH = 5000
+MAX_CELLS = 2 * 10**9
+FARTHEST = 1e6
+"""In standard deviations. Clamping here keeps absurd inputs from overflowing; they are unreliable long before."""
+LOG_SPAN = 30.0
+UNSEEN = -2
+EMPTY = -1
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A table's inputs as numbers: a float64 tensor for each number column, and codes for each category."""
+
+    numbers: dict[str, Tensor]
+    codes: dict[str, Tensor]
+    """Positions among the training categories, or `EMPTY` or `UNSEEN`."""
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def rows(self, index: np.ndarray | slice) -> "Cells":
+        numbers, codes = (
+            {name: values[index] for name, values in part.items()} for part in (self.numbers, self.codes)
+        )
+        return Cells(numbers, codes, len(range(self.count)[index] if isinstance(index, slice) else index))
+
+    @classmethod
+    def read(cls, frame: pd.DataFrame, columns: Columns) -> Self:
+        source = {name: frame[find_column(frame, name, columns.needed)] for name in columns.needed}
+        numbers = {
+            name: torch.from_numpy(np.require(to_numbers(source[name]), requirements="CW"))
+            for name in (*columns.numbers, *columns.constants)
+        }
+        codes = {}
+        for name, known in columns.categories.items():
+            found, labels = to_labels(source[name])
+            positions = pd.Index(known).get_indexer(labels)
+            codes[name] = torch.from_numpy(
+                np.append(np.where(positions < 0, UNSEEN, positions), EMPTY)[found]
+            )
+        return cls(numbers, codes, len(frame))
+
+
+class InputEncoder(Record):
+    """Encoded columns are the number inputs, the derived features that vary, then one for each category."""
+
+    columns: Columns
+    features: dict[str, str]
+    scaled: list[str]
+    centre: Array
+    scale: Array
+    log_floor: Array
+    """Positive where a column is on a log scale. Below it the logarithm goes on as a straight line."""
+
+    @classmethod
+    def fit(cls, cells: Cells, columns: Columns, features: Mapping[str, str], rows: np.ndarray) -> Self:
+        if clash := set(features) & set(columns.needed):
+            raise CaveatError(f"A feature needs a name of its own; got {clash.pop()!r}, which is an input.")
+        values = with_features(cells, features)
+        for name in features:
+            column = pd.Series(values[name].numpy(), name=name)
+            refuse_cells(column, ~np.isfinite(column.to_numpy()), "A derived feature must be finite", rows)
+        scaled = [name for name in (*columns.numbers, *features) if not is_constant(values[name].numpy())]
+        statistics = np.array([_scaling(values[name].numpy()) for name in scaled]).reshape(-1, 3).T.copy()
+        encoder = cls(
+            columns=columns,
+            features=dict(features),
+            scaled=scaled,
+            centre=statistics[0],
+            scale=statistics[1],
+            log_floor=statistics[2],
+        )
+        if encoder.width > MAX_WIDTH or encoder.width * len(cells) > MAX_CELLS:
+            raise CaveatError(
+                f"A table may have {MAX_WIDTH:,} inputs and {MAX_CELLS:,} cells, counting each category as an "
+                f"input; got {encoder.width:,} inputs on {len(cells):,} rows."
+            )
+        return encoder
+
+    @property
+    def width(self) -> int:
+        return len(self.scaled) + sum(map(len, self.columns.categories.values()))
+
+    def encode(self, cells: Cells) -> Tensor:
+        """(rows, width), NaN where an input is missing or a feature is not finite."""
+        values = with_features(cells, self.features)
+        raw = (
+            torch.stack([values[name] for name in self.scaled], dim=1)
+            if self.scaled
+            else torch.zeros(len(cells), 0)
+        )
+        raw = raw.double().nan_to_num(torch.nan, torch.nan, torch.nan)
+        if self.log_floor.any():
+            floor = torch.tensor(self.log_floor)
+            above = raw.clamp(min=floor)
+            raw = torch.where(floor > 0, above.log() + (raw - above) / floor, raw)
+        parts = [((raw - torch.tensor(self.centre)) / torch.tensor(self.scale)).clamp(-FARTHEST, FARTHEST)]
+        for name, labels in self.columns.categories.items():
+            codes = cells.codes[name][:, None]
+            parts.append(torch.where(codes == EMPTY, torch.nan, codes == torch.arange(len(labels))))
+        return torch.cat(parts, dim=1)
+
+    def decode_number(self, position: int, encoded: np.ndarray) -> np.ndarray:
+        """One scaled column back in the user's units, for values in or near its training range."""
+        values = encoded * self.scale[position] + self.centre[position]
+        return np.exp(values) if self.log_floor[position] else values
+
+
+def with_features(cells: Cells, features: Mapping[str, str]) -> dict[str, Tensor]:
+    """The number inputs and the derived features; a feature may use those before it."""
+    values = dict(cells.numbers)
+    for name, expression in features.items():
+        values[name] = evaluate(expression, values).expand(len(cells))
+    return values
+
+
+def mean_and_spread(values: np.ndarray) -> tuple[float, float]:
+    """In any units: squaring values near 1e-200 or 1e200 directly would underflow or overflow."""
+    unit = float(np.abs(values).max()) or 1.0
+    return float(np.mean(values / unit)) * unit, float(np.std(values / unit)) * unit
+
+
+def _scaling(values: np.ndarray) -> tuple[float, float, float]:
+    low, high = values.min(), values.max()
+    if low > 0 and high > LOG_SPAN * low and abs(skew(np.log(values))) < skew(values / high) - 0.5:
+        return *mean_and_spread(np.log(values)), 1e-6 * low
+    return *mean_and_spread(values), 0.0

@@ -1,0 +1,22 @@
+"""The rows that members are trained on."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    x: Tensor
+    """Standardised inputs, (rows, inputs): the numbers first, then one column for each category."""
+    y: Tensor
+    """Standardised targets, (rows, targets); NaN where a run failed."""
+    censored: Tensor
+    """True where `y` is only a lower bound."""
+    numbers: int
+    """How many of the inputs are numbers."""
+
+    def rows(self, index: np.ndarray) -> Self:
+        return replace(self, x=self.x[index], y=self.y[index], censored=self.censored[index])

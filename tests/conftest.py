@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    folder = Path(os.environ.get("CAVEAT_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the reference data are not here; CAVEAT_TEST_DATA names their folder")
+    return folder
+
+
+@pytest.fixture
+def run(monkeypatch, capfd):
+    """Runs the command line in this process, and gives its exit status, standard output and standard error."""
+    from caveat.cli import main
+
+    def run_command(*arguments):
+        monkeypatch.setattr("sys.argv", ["caveat", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capfd.readouterr()
+        code = stop.value.code
+        return (1, out, err + code) if isinstance(code, str) else (code or 0, out, err)
+
+    return run_command
