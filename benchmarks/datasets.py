@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from caveat.nuclear import LiquidDrop, read_masses
+
 UCI = {
     "concrete": "concrete",
     "energy": "energy",
@@ -56,3 +58,16 @@ def uci_split(data, name, split):
     x, y = inputs.to_numpy(), targets.to_numpy()[:, 0]
     train, test = (_positions(data, name, f"index_{part}_{split}.txt") for part in ("train", "test"))
     return x[train], y[train], x[test], y[test]
+
+
+def model_chart(data):
+    """Two models' binding energies per nucleon (MeV) on the SLy4 chart, and the nuclei AME2012 measured."""
+    ame, sly4 = (read_masses(data / "nuclear" / file) for file in ("mass.mas12", "SLY4_all_nuclei.dat"))
+    sly4 = sly4[sly4.N + sly4.Z >= 16].reset_index(drop=True)
+    nuclei, nucleons = sly4[["N", "Z"]], sly4.N + sly4.Z
+    measured = ame[ame.origin == "measured"].set_index(["N", "Z"]).index
+    return nuclei.assign(
+        sly4=sly4.binding_energy / nucleons,
+        liquid_drop=LiquidDrop.fit(ame).binding_energy(sly4.N, sly4.Z) / nucleons,
+        measured=pd.MultiIndex.from_frame(nuclei).isin(measured),
+    )
