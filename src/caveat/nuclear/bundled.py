@@ -1,5 +1,7 @@
 """The rounded AME2020 masses (Wang et al.) that the `periodictable` package carries."""
 
+from typing import cast
+
 import pandas as pd
 from periodictable.constants import neutron_mass
 from periodictable.mass import isotope_mass
@@ -17,7 +19,7 @@ def bundled_masses() -> pd.DataFrame:
     for line in isotope_mass.splitlines():
         name, text, *_ = line.split(",")
         z, _, a = name.split("-")
-        mass, uncertainty = parse_uncertainty(text.removesuffix("#"))
+        mass, uncertainty = cast(tuple[float, float], parse_uncertainty(text.removesuffix("#")))
         atoms[int(a) - int(z), int(z)] = mass, uncertainty, ESTIMATED if "#" in text else MEASURED
     hydrogen = atoms[0, 1][0]
     masses = (

@@ -40,7 +40,7 @@ class LiquidDrop(NamedTuple):
 
 
 def _terms(n: ArrayLike, z: ArrayLike) -> np.ndarray:
-    n, z = np.asarray(n, dtype=float), np.asarray(z, dtype=float)
+    n, z = np.broadcast_arrays(np.asarray(n, dtype=float), np.asarray(z, dtype=float))
     a = n + z
     odd = z % 2 + n % 2 - 1
     return np.stack(
