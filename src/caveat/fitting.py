@@ -24,12 +24,11 @@ MAX_SAMPLE_ROWS = 2000
 
 def fit_model(table: Prepared, options: Options) -> Model:
     task, inputs, source = table.task, table.inputs, table.source
-    rows, grouped_by = len(source.frame), None if source.groups is None else ", ".join(source.groups)
     rng, held_out = task.rng(8), task.folds.rows
+    territory = Territory(task, inputs, table.cells, table.designs, detect=source.groups is None)
     settings = GradientSettings(**options.model_dump(include=set(GradientSettings.__dataclass_fields__)))
     with stage("Training", options.progress) as advance, torch.enable_grad():
-        training = Training.run(task, options.network, settings, advance)
-    ensemble = training.ensemble
+        training = Training.run(task, options.network, settings, territory.probes(), advance)
 
     groups = np.unique(task.folds.groups[held_out], return_inverse=True)[1]
     leverage = baseline_leverage(table.terms, held_out)
@@ -37,60 +36,67 @@ def fit_model(table: Prepared, options: Options) -> Model:
         training, task.data.rows(held_out), groups, leverage, table.targets.resolution, rng
     )
     if not options.calibrate:
-        calibration = calibration.raw(ensemble.weights)
+        calibration = calibration.raw(training.ensemble.weights)
         checked = checked._replace(scale=calibration.squared_scale(training.held_out).sqrt().numpy())
 
-    importance = measure_importance(lambda x: ensemble.predict(x).mean, inputs, table.cells, rng)
-    territory = Territory(
-        task.data.x, inputs, table.cells, table.designs, task.folds.groups, grouped_by is None, rng
-    )
-    domain = territory.domain(importance)
+    importance = measure_importance(lambda x: training.ensemble.predict(x)[0].mean, inputs, table.cells, rng)
+    domain, anchor_rows = territory.domain(importance)
     scenes, configurations = [], None
     if options.rehearse:
         with stage("Rehearsing extrapolation", options.progress) as advance, torch.enable_grad():
-            scenes = rehearse(task, training, territory, domain, advance)
+            scenes = rehearse(task, training, territory, domain, anchor_rows, advance)
+    widening = Widening.fit(scenes, domain.support.span, calibration.dof, table.targets.log)
     if options.calibrate and territory.configuration:
         with stage("Rehearsing new configurations", options.progress) as advance, torch.enable_grad():
             inside = calibration.squared_scale(training.held_out).numpy()
             configurations = Configurations.fit(task, training, territory, inside, calibration.dof, advance)
 
-    names = [*inputs.columns.numbers, *inputs.columns.categories]
-    whole = _in_target_units(table, checked, groups)
-    summary = Summary(
-        rows=rows,
-        skipped=rows - len(table.y),
-        inputs=[
-            f"{name} ({len(inputs.columns.categories[name])} categories)"
-            if name in inputs.columns.categories
-            else name
-            for name in names
-        ],
-        features=list(inputs.features),
-        left_out={**dict.fromkeys(inputs.columns.constants, "constant"), **inputs.columns.left_out},
-        importance=dict(zip(names, importance**2, strict=True)),
-        grouped_by=grouped_by,
-        groups=len(task.folds.withheld),
-        held_out_rows=len(held_out),
-        configuration=[names[j] for j in territory.configuration],
-        configurations=territory.groups.max() + 1 if territory.configuration else 0,
-        rehearsed=list(dict.fromkeys(names[scene.input] for scene in scenes)),
-        targets=[
-            _sum_up(table, training, calibration, whole, rows, target) for target in range(table.y.shape[1])
-        ],
-    )
+    sample = _in_target_units(table, checked, groups)
+    targets = [
+        _sum_up_target(table, training, calibration, sample, target) for target in range(table.y.shape[1])
+    ]
     return Model(
         columns=list(source.frame),
         named=source.named,
         flat=source.flat,
         inputs=inputs,
         targets=table.targets,
-        ensemble=ensemble,
+        ensemble=training.ensemble,
         calibration=calibration,
-        domain=domain,
-        widening=Widening.fit(scenes, domain.support.span, calibration.dof) if scenes else None,
+        regions=territory.regions(importance, np.isfinite(table.y) & ~task.data.censored.numpy(), domain),
+        widening=widening,
         configurations=configurations,
-        sample=_thinned(whole, rng),
-        summary=summary,
+        sample=_thinned(sample, rng),
+        summary=_sum_up(table, territory, importance, [scene.input for scene in scenes if widening], targets),
+    )
+
+
+def _sum_up(
+    table: Prepared,
+    territory: Territory,
+    importance: np.ndarray,
+    rehearsed: list[int],
+    targets: list[TargetSummary],
+) -> Summary:
+    columns, source = table.inputs.columns, table.source
+    names = [*columns.numbers, *columns.categories]
+    return Summary(
+        rows=len(source.frame),
+        skipped=len(source.frame) - len(table.y),
+        inputs=[
+            *columns.numbers,
+            *(f"{name} ({len(labels)} categories)" for name, labels in columns.categories.items()),
+        ],
+        features=list(table.inputs.features),
+        left_out={**dict.fromkeys(columns.constants, "constant"), **columns.left_out},
+        importance=dict(zip(names, importance**2, strict=True)),
+        grouped_by=None if source.groups is None else ", ".join(source.groups),
+        groups=len(table.task.folds.withheld),
+        held_out_rows=len(table.task.folds.rows),
+        configuration=[names[j] for j in territory.configuration],
+        configurations=territory.groups.max() + 1 if territory.configuration else 0,
+        rehearsed=[names[j] for j in dict.fromkeys(rehearsed)],
+        targets=targets,
     )
 
 
@@ -111,13 +117,8 @@ def _thinned(sample: HeldOutSample, rng: np.random.Generator) -> HeldOutSample:
     return HeldOutSample(numbers={name: values[rows] for name, values in sample.numbers.items()}, **arrays)
 
 
-def _sum_up(
-    table: Prepared,
-    training: Training,
-    calibration: Calibration,
-    sample: HeldOutSample,
-    rows: int,
-    target: int,
+def _sum_up_target(
+    table: Prepared, training: Training, calibration: Calibration, sample: HeldOutSample, target: int
 ) -> TargetSummary:
     known = ~np.isnan(sample.truth[:, target])
     truth, centre, scale = (values[known, target] for values in (sample.truth, sample.centre, sample.scale))
@@ -132,7 +133,7 @@ def _sum_up(
     )
     return TargetSummary(
         name=table.targets.names[target],
-        failed=rows - np.isfinite(table.y[:, target]).sum(),
+        failed=len(table.source.frame) - np.isfinite(table.y[:, target]).sum(),
         censored=int(table.task.data.censored[:, target].sum()),
         log=table.targets.log[target],
         rmse=rmse,

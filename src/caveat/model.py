@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from caveat.calibration.configurations import Configurations
-from caveat.calibration.domain import Domain
+from caveat.calibration.domain import Region
 from caveat.calibration.inside import Calibration
 from caveat.calibration.territory import as_points
 from caveat.calibration.widening import Widening
@@ -48,7 +48,7 @@ class Model(Record):
     targets: TargetEncoder
     ensemble: Ensemble
     calibration: Calibration
-    domain: Domain
+    regions: list[Region]
     widening: Widening | None
     configurations: Configurations | None
     sample: HeldOutSample
@@ -86,13 +86,18 @@ class Model(Record):
         )
         x, terms = x.nan_to_num(), np.where(undefined[:, None], 0.0, terms)
 
-        blended = self.ensemble.predict(x)
         points = as_points(x, self.inputs)
-        position = self.domain.locate(points)
-        judge_position(verdicts, cells, points, position, self.inputs, self.domain, self.widening)
-        squared = self.calibration.squared_scale(blended)
-        if self.widening is not None:
-            squared = self.widening.squared_scale(position, blended, squared)
+        positions = [region.domain.locate(points) for region in self.regions]
+        blended, unsettled = self.ensemble.predict(x, positions[0].between)
+        inside = self.calibration.squared_scale(blended)
+        squared = inside + unsettled
+        for region, position in zip(self.regions, positions, strict=True):
+            known = [self.targets.names[target] for target in region.targets] if len(self.regions) > 1 else []
+            judge_position(
+                verdicts, cells, points, position, self.inputs, region.domain, self.widening, known
+            )
+            if self.widening is not None:
+                squared[:, region.targets] += self.widening.added(position, inside)[:, region.targets]
         if self.configurations is not None:
             squared += self.configurations.squared_scale(points)
         # Nothing is known of a foreign row, so its bar is at least the spread of all the training targets.

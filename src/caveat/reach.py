@@ -16,38 +16,22 @@ SPANS_SEARCHED = 2.0
 
 
 def find_reach(
-    model: Model, point: pd.DataFrame, names: list[str], estimate: Callable[[pd.DataFrame], Estimate]
-) -> pd.DataFrame:
-    """Walks from the one-row `point` along each input, to the last value before a prediction is unreliable."""
-    lines = {}
-    for name in names:
-        column, position = (
-            find_column(point, name, model.inputs.columns.needed),
-            model.inputs.scaled.index(name),
-        )
-        start = float(to_numbers(point[column])[0])
-
-        def walk(first: float, last: float, column: str = column) -> tuple[np.ndarray, Estimate]:
-            values = (
-                np.geomspace(first, last, STEPS)
-                if model.inputs.log_floor[position] and first > 0
-                else np.linspace(first, last, STEPS)
-            )  # noqa: B023
-            return values, estimate(point.iloc[[0] * STEPS].assign(**{column: values}))
-
-        span = model.domain.support.span[position]
-        limits = model.domain.support.ends[position, [0, -1]] + SPANS_SEARCHED * span * np.array([-1, 1])
-        line: dict[str, float | str] = {"value": start}
-        for side, limit in zip(("lower", "upper"), model.inputs.decode_number(position, limits), strict=True):
-            first, last = start, limit
-            # The second walk refines the step on which the first one stopped.
-            for _ in range(2):
-                values, found = walk(first, last)
-                stop = int(np.argmax(np.append(found.trust[:-1] == UNRELIABLE, True)))
-                first, last = values[max(stop - 1, 0)], values[stop]
-            line[side] = first if stop else np.nan
-            line[f"{side}_reason"] = found.trust_reason[stop]
-        lines[name] = line
-    return pd.DataFrame.from_dict(lines, orient="index").rename_axis("input")[
-        ["value", "lower", "upper", "lower_reason", "upper_reason"]
-    ]
+    model: Model, point: pd.DataFrame, name: str, estimate: Callable[[pd.DataFrame], Estimate]
+) -> dict[str, float | str]:
+    """Walks both ways from the one-row `point`, to the last value of `name` before a verdict of unreliable."""
+    column, position = find_column(point, name, model.inputs.columns.needed), model.inputs.scaled.index(name)
+    start = float(to_numbers(point[column])[0])
+    spaced = np.geomspace if model.inputs.log_floor[position] and start > 0 else np.linspace
+    support = model.regions[0].domain.support
+    limits = support.ends[position, [0, -1]] + SPANS_SEARCHED * support.span[position] * np.array([-1, 1])
+    ends, reasons = {}, {}
+    for side, limit in zip(("lower", "upper"), model.inputs.decode_number(position, limits), strict=True):
+        first, last = start, limit
+        # The second walk refines the step on which the first one stopped.
+        for _ in range(2):
+            values = spaced(first, last, STEPS)
+            found = estimate(point.iloc[[0] * STEPS].assign(**{column: values}))
+            stop = int(np.argmax(np.append(found.trust[:-1] == UNRELIABLE, True)))
+            first, last = values[max(stop - 1, 0)], values[stop]
+        ends[side], reasons[f"{side}_reason"] = first if stop else np.nan, found.trust_reason[stop]
+    return {"value": start, **ends, **reasons}

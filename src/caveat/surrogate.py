@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -206,7 +207,9 @@ class Surrogate(RegressorMixin, BaseEstimator):
         names = [along] if isinstance(along, str) else list(along or numbers)
         if unknown := set(names) - set(numbers):
             raise CaveatError(f"reach follows a number input ({listing(numbers)}); got {unknown.pop()!r}.")
-        return find_reach(self.model_, frame, names, lambda rows: self.estimate(rows, tolerance, level))
+        estimate = partial(self.estimate, tolerance=tolerance, level=level)
+        lines = [find_reach(self.model_, frame, name, estimate) for name in names]
+        return pd.DataFrame(lines, pd.Index(names, name="input"))
 
     def save(self, path: PathLike) -> None:
         model = self._fitted

@@ -14,6 +14,7 @@ from caveat.calibration.territory import point_owners
 from caveat.calibration.widening import Widening
 from caveat.errors import CaveatError
 from caveat.estimate import Estimate
+from caveat.tables.frames import listing
 from caveat.tables.inputs import EMPTY, UNSEEN, Cells, InputEncoder
 
 TRUSTED, EXTRAPOLATED, UNRELIABLE = VERDICTS = ("trusted", "extrapolated", "unreliable")
@@ -37,9 +38,11 @@ class Verdicts:
         self.trust[positions] = verdict
         self.reason[positions] = [reason(row) for row in positions.tolist()]
 
-    def mark_cells(self, cells: np.ndarray, reasons: list[str]) -> None:
-        """`cells` is (rows, columns), with a reason for each column."""
-        self.mark(cells.any(axis=1), UNRELIABLE, lambda row: reasons[cells[row].argmax()])
+    def mark_cells(self, cells: np.ndarray, reasons: list[str]) -> np.ndarray:
+        """`cells` is (rows, columns), with a reason for each column. Gives the rows that it marks."""
+        rows = np.asarray(cells.any(axis=1))
+        self.mark(rows, UNRELIABLE, lambda row: reasons[cells[row].argmax()])
+        return rows
 
 
 def judge_cells(verdicts: Verdicts, cells: Cells, inputs: InputEncoder) -> tuple[np.ndarray, np.ndarray]:
@@ -59,8 +62,7 @@ def judge_cells(verdicts: Verdicts, cells: Cells, inputs: InputEncoder) -> tuple
     found = []
     for checks in (missing, foreign):
         flags = np.array(list(checks.values()), bool).reshape(len(checks), len(cells)).T
-        verdicts.mark_cells(flags, list(checks))
-        found.append(flags.any(axis=1))
+        found.append(verdicts.mark_cells(flags, list(checks)))
     return found[0], found[1]
 
 
@@ -72,11 +74,15 @@ def judge_position(
     inputs: InputEncoder,
     domain: Domain,
     widening: Widening | None,
+    targets: list[str],
 ) -> None:
+    """`targets` are named in reasons, where the domain is not that of all of them."""
     span = domain.support.span
     size, side, before, after = (field.numpy() for field in position.gaps)
-    share = np.where((side == HOLE) & (after - before < WIDE_HOLE * span), 0.0, size / span)
-    in_gap = share.any(axis=1)
+    share = np.where(
+        (side == HOLE) & (after - before < WIDE_HOLE * span), 0.0, size / np.maximum(span, 1e-12)
+    )
+    in_gap = share.sum(axis=1) > 0
     outside = in_gap | (position.remoteness.numpy() > 0)
     if not outside.any():
         return
@@ -89,6 +95,9 @@ def judge_position(
     values = [cells.numbers[name].numpy() for name in inputs.columns.numbers]
 
     def describe(row: int) -> str:
+        return f"for {listing(targets, 3)}, {place(row)}" if targets else place(row)
+
+    def place(row: int) -> str:
         if not in_gap[row]:
             first, *others = (names[j] for j in np.argsort(-offsets[row])[:2])
             times = 1 + float(position.remoteness[row]) / max(domain.radius, 1e-12)

@@ -7,14 +7,15 @@ import torch
 from torch import Tensor
 
 from caveat.calibration.quantile import conformal_quantile
-from caveat.calibration.support import Gaps, Support
+from caveat.calibration.support import HOLE, Gaps, Support
 from caveat.records import Array, Record
 
 ALL_ROWS_UP_TO = 3000
 ANCHORS = 1024
-SAMPLE_ROWS = 12_000
 NEAREST = 4
 INSIDE_LEVEL = 0.97
+WELL_BETWEEN = 0.03
+"""A weighted distance from the nearest level of a grid, in standard deviations."""
 
 
 class Position(NamedTuple):
@@ -28,6 +29,11 @@ class Position(NamedTuple):
     def distance(self) -> Tensor:
         return torch.maximum(self.weighted_gaps.norm(dim=1), self.remoteness)
 
+    @property
+    def between(self) -> Tensor:
+        """From 0 on the levels of the inputs to 1 well between them."""
+        return ((self.weighted_gaps * (self.gaps.side == HOLE)).norm(dim=1) / WELL_BETWEEN).clamp(max=1)
+
 
 class Domain(Record):
     """Points are the standardised number inputs, then a column for each category; features are not in them."""
@@ -40,26 +46,19 @@ class Domain(Record):
 
     @classmethod
     def fit(
-        cls,
-        points: Tensor,
-        support: Support,
-        weights: np.ndarray,
-        groups: np.ndarray,
-        rng: np.random.Generator,
+        cls, points: Tensor, support: Support, weights: np.ndarray, groups: np.ndarray
     ) -> tuple[Self, np.ndarray]:
-        """Also gives the rows that became anchors. `points` are distinct."""
-        sample = rng.permutation(len(points))[:SAMPLE_ROWS]
-        weighted = points[sample].double() * torch.from_numpy(weights)
-        chosen = np.arange(len(sample)) if len(sample) <= ALL_ROWS_UP_TO else _spread_out(weighted.float())
+        """Also gives the rows that became anchors. `points` are distinct, and in random order."""
+        weighted = points.double() * torch.from_numpy(weights)
+        chosen = np.arange(len(points)) if len(points) <= ALL_ROWS_UP_TO else _spread_out(weighted.float())
         distances = torch.cdist(weighted[:ALL_ROWS_UP_TO], weighted[chosen])
-        distances[groups[sample[:ALL_ROWS_UP_TO], None] == groups[sample[chosen]]] = torch.inf
+        distances[groups[:ALL_ROWS_UP_TO, None] == groups[chosen]] = torch.inf
         usual = _mean_of_nearest(distances).numpy()
         radius = min(conformal_quantile(usual, INSIDE_LEVEL), 1.2 * usual.max())
         # On a grid, most rows are exactly as far from their neighbours as the radius.
-        domain = cls(
+        return cls(
             support=support, weights=weights, anchors=weighted[chosen].numpy(), radius=1.001 * radius
-        )
-        return domain, sample[chosen]
+        ), chosen
 
     def locate(self, points: Tensor) -> Position:
         weights, numbers = torch.from_numpy(self.weights), len(self.support.ends)
@@ -71,6 +70,13 @@ class Domain(Record):
         """From the nearest anchor to each point, in weighted units."""
         weighted, anchors = points.double() * torch.from_numpy(self.weights), torch.from_numpy(self.anchors)
         return weighted - anchors[torch.cdist(weighted, anchors).argmin(dim=1)]
+
+
+class Region(Record):
+    """Where some of the targets are known."""
+
+    targets: list[int]
+    domain: Domain
 
 
 def _mean_of_nearest(distances: Tensor) -> Tensor:

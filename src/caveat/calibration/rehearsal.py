@@ -8,7 +8,6 @@ from torch import Tensor
 from caveat.calibration.domain import Domain, Position
 from caveat.calibration.support import ABOVE, BELOW, HOLE
 from caveat.calibration.territory import Territory
-from caveat.methods.blend import Blended
 from caveat.methods.ensemble import Training
 from caveat.methods.learner import Cut, Task
 from caveat.progress import Advance
@@ -29,12 +28,18 @@ class Scene:
     side: int
     controls: int
     position: Position
-    predicted: Blended
+    variance: Tensor
+    """What the members themselves claimed."""
     error: Tensor
 
 
 def rehearse(
-    task: Task, training: Training, territory: Territory, domain: Domain, advance: Advance
+    task: Task,
+    training: Training,
+    territory: Territory,
+    domain: Domain,
+    anchor_rows: np.ndarray,
+    advance: Advance,
 ) -> list[Scene]:
     rng, data = task.rng(6), task.data
     rows = rng.permutation(len(data.y))[:MAX_TRAINING_ROWS]
@@ -52,7 +57,9 @@ def rehearse(
             if removed[rows].any() and known[kept].sum(axis=0).min() >= MIN_KEPT_ROWS:
                 controls, asked = rows[control][: MAX_TEST_ROWS // 2], rows[removed[rows]][:MAX_TEST_ROWS]
                 cut = Cut(rows[kept], np.concatenate([controls, asked]))
-                plans.append((int(column), side, len(controls), cut, territory.without(removed, domain)))
+                plans.append(
+                    (int(column), side, len(controls), cut, territory.without(removed, domain, anchor_rows))
+                )
     if not plans:
         return []
     predicted = training.rehearse([plan[3] for plan in plans], False, advance)
@@ -60,7 +67,10 @@ def rehearse(
     for column, side, controls, cut, remaining in plans:
         own = predicted.rows(np.arange(start, start := start + len(cut.test)))
         error = residual(own.mean, data.y[cut.test], data.censored[cut.test])
-        scenes.append(Scene(column, side, controls, remaining.locate(territory.points[cut.test]), own, error))
+        position = remaining.locate(territory.points[cut.test])
+        scenes.append(
+            Scene(column, side, controls, position, own.noise + own.doubt + own.disagreement, error)
+        )
     return scenes
 
 

@@ -5,16 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.cluster.hierarchy import fcluster, linkage
 from torch import Tensor
 
-from caveat.calibration.domain import Domain
+from caveat.calibration.domain import Domain, Region
 from caveat.calibration.support import Support
+from caveat.methods.learner import Task
 from caveat.tables.groups import distinct_rows, find_configurations, first_rows
 from caveat.tables.inputs import Cells, InputEncoder
 
 IMPORTANCE_ROWS = 4096
 MIN_IMPORTANCE = 0.02
-MAX_REHEARSED_VALUES = 50_000
+MAX_SUPPORT_VALUES = 50_000
+SAMPLE_ROWS = 12_000
+PROBES = 300
+GRIDDED_SHARE = 0.25
+MIN_LACKING_SHARE = 0.02
+MAX_REGIONS = 8
 
 
 def as_points(x: Tensor, inputs: InputEncoder) -> Tensor:
@@ -41,8 +48,10 @@ def measure_importance(
     usual = predict(inputs.encode(sample))
     shifts = []
     for name in names:
-        part = "numbers" if name in sample.numbers else "codes"
-        swapped = replace(sample, **{part: {**getattr(sample, part), name: getattr(donors, part)[name]}})
+        if name in sample.numbers:
+            swapped = replace(sample, numbers=sample.numbers | {name: donors.numbers[name]})
+        else:
+            swapped = replace(sample, codes=sample.codes | {name: donors.codes[name]})
         # A feature may be undefined for a combination that the data do not hold.
         x = inputs.encode(swapped)
         shift = (predict(x.nan_to_num()) - usual)[~x.isnan().any(dim=1)]
@@ -53,52 +62,72 @@ def measure_importance(
 
 class Territory:
     def __init__(
-        self,
-        x: Tensor,
-        inputs: InputEncoder,
-        cells: Cells,
-        designs: np.ndarray,
-        groups: np.ndarray,
-        detect: bool,
-        rng: np.random.Generator,
+        self, task: Task, inputs: InputEncoder, cells: Cells, designs: np.ndarray, detect: bool
     ) -> None:
         """With `detect`, looks for configurations that many rows share."""
-        self.points, self.owners, self.rng = as_points(x, inputs), point_owners(inputs), rng
-        self.numbers = len(inputs.columns.numbers)
-        self.distinct = first_rows(designs)
-        columns = [
-            *(cells.numbers[name].numpy() for name in inputs.columns.numbers),
-            *(c.numpy() for c in cells.codes.values()),
-        ]
-        self.configuration = find_configurations(columns, self.distinct, self.numbers, rng) if detect else []
-        self.groups = (
-            distinct_rows(np.column_stack([columns[j] for j in self.configuration]))
-            if self.configuration
-            else groups
+        self.inputs, self.cells, self.rng = inputs, cells, task.rng(9)
+        self.points, self.owners = as_points(task.data.x, inputs), point_owners(inputs)
+        self.designs, self.distinct = designs, first_rows(designs)
+        numbers = [cells.numbers[name].numpy() for name in inputs.columns.numbers]
+        columns = [*numbers, *(codes.numpy() for codes in cells.codes.values())]
+        self.configuration = (
+            find_configurations(columns, self.distinct, len(numbers), self.rng) if detect else []
         )
+        self.groups = task.folds.groups
+        if self.configuration:
+            self.groups = distinct_rows(np.column_stack([columns[j] for j in self.configuration]))
         # An input that is set once for each group was drawn once for each, however many rows repeat it.
         leaders = first_rows(self.groups)
         self.draws = [
             leaders if np.array_equal(column[leaders][self.groups], column) else self.distinct
-            for column in columns[: self.numbers]
+            for column in numbers
         ]
+        self.support = Support.fit([self.points[:, j].numpy()[rows] for j, rows in enumerate(self.draws)])
 
-    def domain(self, importance: np.ndarray) -> Domain:
-        support = Support.fit([self.points[:, j].numpy()[rows] for j, rows in enumerate(self.draws)])
-        rows = self.distinct if len(self.distinct) < len(self.points) else slice(None)
-        domain, anchors = Domain.fit(
-            self.points[rows], support, importance[self.owners], self.groups[rows], self.rng
-        )
-        self.anchor_rows = self.distinct[anchors]
-        return domain
+    def probes(self) -> Tensor:
+        """Encoded points on lines between training rows, if the inputs leave many holes there, as a grid does."""
+        first, second = (self.cells.rows(self.rng.choice(self.distinct, PROBES)) for _ in range(2))
+        share = torch.from_numpy(self.rng.random(PROBES))
+        numbers = {name: values.lerp(second.numbers[name], share) for name, values in first.numbers.items()}
+        x = self.inputs.encode(replace(first, numbers=numbers))
+        x = x[~x.isnan().any(dim=1)]
+        in_holes = self.support.gaps(x[:, : len(self.draws)]).size > 0
+        gridded = in_holes.numel() > 0 and in_holes.double().mean() > GRIDDED_SHARE
+        return x[in_holes.any(dim=1) & gridded]
 
-    def without(self, removed: np.ndarray, domain: Domain) -> Domain:
+    def domain(self, importance: np.ndarray, kept: np.ndarray | None = None) -> tuple[Domain, np.ndarray]:
+        """Of all rows or the `kept` ones, with the rows that are its anchors."""
+        rows = self.distinct if kept is None else np.flatnonzero(kept)[first_rows(self.designs[kept])]
+        rows = self.rng.permutation(rows)[:SAMPLE_ROWS]
+        support = self.support if kept is None else self._support_of(kept)
+        domain, anchors = Domain.fit(self.points[rows], support, importance[self.owners], self.groups[rows])
+        return domain, rows[anchors]
+
+    def without(self, removed: np.ndarray, domain: Domain, anchor_rows: np.ndarray) -> Domain:
         """`domain` as it would be had the `removed` rows never been simulated."""
+        kept = ~removed[anchor_rows]
+        anchors = domain.anchors[kept] if kept.any() else domain.anchors
+        return domain.model_copy(update={"support": self._support_of(~removed), "anchors": anchors})
+
+    def regions(self, importance: np.ndarray, exact: np.ndarray, whole: Domain) -> list[Region]:
+        """Where each target is known. `exact` is (rows, targets); runs often fail in one part of the inputs."""
+        sample = exact[self.rng.permutation(len(exact))[:SAMPLE_ROWS]]
+        lacking = exact.mean(axis=0) < 1 - MIN_LACKING_SHARE
+        regions = [] if lacking.all() else [Region(targets=np.flatnonzero(~lacking).tolist(), domain=whole)]
+        sets = np.zeros(lacking.sum(), int)
+        if len(sets) > 1:
+            sets = fcluster(linkage(sample[:, lacking].T, "complete", "hamming"), MAX_REGIONS, "maxclust")
+        for index in np.unique(sets):
+            targets = np.flatnonzero(lacking)[sets == index]
+            counts = exact[:, targets].sum(axis=1)
+            domain, _ = self.domain(importance, counts >= min(counts.max(), (len(targets) + 1) / 2))
+            regions.append(Region(targets=targets.tolist(), domain=domain))
+        return regions
+
+    def _support_of(self, kept: np.ndarray) -> Support:
         columns = []
         for j, rows in enumerate(self.draws):
-            rows = rows[:: 1 + len(rows) // MAX_REHEARSED_VALUES]
-            kept = rows[~removed[rows]] if not removed[rows].all() else np.flatnonzero(~removed)
-            columns.append(self.points[:, j].numpy()[kept])
-        kept = ~removed[self.anchor_rows]
-        anchors = domain.anchors[kept] if kept.any() else domain.anchors
-        return domain.model_copy(update={"support": Support.fit(columns), "anchors": anchors})
+            rows = rows if rows is self.distinct else first_rows(np.where(kept, self.groups, -1))
+            rows = rows[kept[rows]] if kept[rows].sum() > 1 else np.flatnonzero(kept)
+            columns.append(self.points[:, j].numpy()[rows[:: 1 + len(rows) // MAX_SUPPORT_VALUES]])
+        return Support.fit(columns)

@@ -1,34 +1,118 @@
-"""What the rehearsal showed: how fast errors grow with distance from the data."""
+"""What the rehearsal showed: how much error to add, by direction and distance from the data."""
 
 from typing import Self
 
 import numpy as np
 import torch
+from scipy import special
 from torch import Tensor
 
 from caveat.calibration.domain import Position
 from caveat.calibration.rehearsal import Scene
-from caveat.methods.blend import Blended
+from caveat.calibration.scale import MATCHED_LEVEL
+from caveat.calibration.support import HOLE, SIDES
 from caveat.records import Array, Record
+
+OWN_SHARE = 0.8
+"""How far a rehearsed direction goes by its own result, and not by that of all directions."""
+CAUTION = 0.5
+"""The share by which the squared scale grows outside, whatever the rehearsal showed."""
+MAX_ADDED_TO_LOG = 0.2
+"""For a target on a log scale, in units of its variance. Exponentiated, more gives absurd upper bounds."""
 
 
 class Widening(Record):
+    """The squared scale gains rate · d² / (1 + d / reference) at distance d.
+
+    So the bar grows in a straight line at first, and then as a square root: the members' own spread,
+    which is in the calibrated scale already, carries any faster growth.
+    """
+
     rates: Array
+    """(number inputs, sides, targets)"""
+    pooled: Array
+    """The rate for a row that is remote in no one input."""
+    limit: Array
+    reference: float
+    """A typical rehearsed distance."""
     max_distance: float
     max_gap: float
+    """Past an edge, as a share of the input's range."""
 
-    def squared_scale(self, position: Position, blended: Blended, inside: Tensor) -> Tensor:
-        return inside + (position.distance[:, None] * torch.from_numpy(self.rates)).square()
+    def added(self, position: Position, inside: Tensor) -> Tensor:
+        squared, along = position.distance[:, None].square(), position.weighted_gaps.square()
+        rates = torch.from_numpy(self.rates)[torch.arange(along.shape[1]), position.gaps.side]
+        elsewhere = (squared - along.sum(dim=1, keepdim=True)).clamp(min=0)
+        added = (along[..., None] * rates).sum(dim=1) + elsewhere * torch.from_numpy(self.pooled)
+        added = added / (1 + position.distance[:, None] / self.reference)
+        caution = CAUTION * squared / (squared + self.reference**2)
+        return inside * caution + added / (1 + added / torch.from_numpy(self.limit))
 
     @classmethod
-    def fit(cls, scenes: list[Scene], span: np.ndarray, dof: np.ndarray) -> Self:
-        rates = []
-        for scene in scenes:
-            error, distance = scene.error.numpy(), scene.position.distance.numpy()
-            rates.append(
-                np.sqrt(
-                    np.nanmean(error[scene.controls :] ** 2, axis=0)
-                    / (np.mean(distance[scene.controls :] ** 2) + 1e-9)
-                )
+    def fit(cls, scenes: list[Scene], span: np.ndarray, dof: np.ndarray, log: np.ndarray) -> Self | None:
+        """None if no scene took its rows out of the data."""
+        scenes = [scene for scene in scenes if np.count_nonzero(_distances(scene)) > 1]
+        if not scenes:
+            return None
+        reference = float(np.median([np.median(d[d > 0]) for d in map(_distances, scenes)]))
+        found = np.array([_rates(scenes, reference, target, dof[target]) for target in range(len(dof))]).T
+        pooled = _pool(found)
+        rates = np.empty((len(span), len(SIDES), len(dof)))
+        for side in SIDES:
+            alike = np.array([(scene.side == HOLE) == (side == HOLE) for scene in scenes])
+            rates[:, side] = _pool(found[alike]) if alike.any() else pooled
+        for scene, rate in zip(scenes, found, strict=True):
+            usual = rates[scene.input, scene.side]
+            mixed = (OWN_SHARE * np.sqrt(rate) + (1 - OWN_SHARE) * np.sqrt(usual)) ** 2
+            rates[scene.input, scene.side] = np.where(np.isnan(rate), usual, mixed)
+        gaps = [
+            scene.position.gaps.size[scene.controls :, scene.input].numpy() / span[scene.input]
+            for scene in scenes
+        ]
+        return cls(
+            rates=rates,
+            pooled=pooled,
+            limit=np.where(log, MAX_ADDED_TO_LOG, np.inf),
+            reference=reference,
+            max_distance=_rehearsed_limit([_distances(scene) for scene in scenes]),
+            max_gap=_rehearsed_limit(gaps),
+        )
+
+
+def _distances(scene: Scene) -> np.ndarray:
+    return scene.position.distance[scene.controls :].numpy()
+
+
+def _rehearsed_limit(by_scene: list[np.ndarray]) -> float:
+    """Not the very furthest: one stray row, or one skewed input, must not vouch for every direction."""
+    return 1.001 * float(np.quantile([np.quantile(values, 0.98) for values in by_scene], 0.8))
+
+
+def _pool(rates: np.ndarray) -> np.ndarray:
+    """Rates span decades and are often zero; this mean lies between the geometric and the arithmetic."""
+    counted = np.count_nonzero(~np.isnan(rates), axis=0)
+    return np.where(counted > 0, np.nansum(rates**0.25, axis=0) / np.maximum(counted, 1), 1.0) ** 4
+
+
+def _rates(scenes: list[Scene], reference: float, target: int, dof: float) -> list[float]:
+    """For each scene, the least rate with which its intervals would have covered, far rows counting most."""
+    wanted = special.stdtrit(dof, (1 + MATCHED_LEVEL) / 2)
+    needed = [(scene.error[:, target].numpy() / wanted) ** 2 for scene in scenes]
+    claimed = [scene.variance[:, target].numpy() + 1e-30 for scene in scenes]
+    # The rehearsal's members are cheaper than the real ones, so they get a calibration of their own.
+    ratios = np.concatenate(
+        [(n / c)[: scene.controls] for n, c, scene in zip(needed, claimed, scenes, strict=True)]
+    )
+    factor = np.nanquantile(ratios, MATCHED_LEVEL) if np.isfinite(ratios).any() else 0.0
+    rates = []
+    for need, claim, scene in zip(needed, claimed, scenes, strict=True):
+        distance, lacking = _distances(scene), (need - factor * claim)[scene.controls :]
+        rows = (distance > 0) & np.isfinite(lacking)
+        shape = distance[rows] ** 2 / (1 + distance[rows] / reference)
+        rate = np.nan
+        if rows.sum() > 1:
+            rate = np.quantile(
+                lacking[rows] / shape, MATCHED_LEVEL, weights=np.sqrt(shape), method="inverted_cdf"
             )
-        return cls(rates=np.nanmedian(rates, axis=0), max_distance=1.0, max_gap=0.3)
+        rates.append(float(np.maximum(rate, 0.0)))
+    return rates

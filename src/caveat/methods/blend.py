@@ -73,3 +73,22 @@ def _best_weights(errors: np.ndarray) -> np.ndarray:
     system = np.vstack([errors.T / sizes, sizes.min() / sizes])
     weights = nnls(system, np.append(np.zeros(errors.shape[1]), 1.0))[0] / sizes
     return weights / weights.sum()
+
+
+def hedge_weights(held_out_squares: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Weights, (kinds, targets), for the space between the levels of a grid, where no held-out row lies.
+
+    Kinds that all fit the nodes can differ widely between them. From their `means` at points there,
+    (kinds, points, targets), each is charged its distance from their median as well as its held-out error.
+    """
+    apart = np.mean((means[:, None] - means) ** 2, axis=2)
+    closest_pair = np.sort(apart, axis=1)[:, 1].min(axis=0)
+    cost = (
+        held_out_squares
+        + np.mean((means - np.median(means, axis=0)) ** 2, axis=1)
+        + closest_pair / 4
+        + 1e-100
+    )
+    weights = (cost.min(axis=0) / cost) ** 2
+    weights *= weights >= MIN_WEIGHT * weights.sum(axis=0)
+    return weights / weights.sum(axis=0)

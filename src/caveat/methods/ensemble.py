@@ -9,7 +9,7 @@ from pydantic import PlainSerializer, PlainValidator, SerializationInfo, Validat
 from torch import Tensor
 
 from caveat.errors import CaveatError
-from caveat.methods.blend import Blended, blend, choose_weights
+from caveat.methods.blend import Blended, blend, choose_weights, hedge_weights
 from caveat.methods.gradient import GradientLearner, GradientSettings
 from caveat.methods.kriging import FEW_ROWS, ProcessLearner, bundle_targets
 from caveat.methods.learner import Cut, Learner, Prediction, Task
@@ -44,9 +44,20 @@ class Ensemble(Record):
     labels: list[str]
     weights: Array
     """(kinds, targets)"""
+    hedged_weights: Array
+    """The weights between the levels of a grid."""
 
-    def predict(self, x: Tensor) -> Blended:
-        return blend([Prediction.of(network(x)) for network in self.networks], torch.from_numpy(self.weights))
+    def predict(self, x: Tensor, between: Tensor | None = None) -> tuple[Blended, Tensor]:
+        """`between` runs from 0 on the data's levels to 1 well between them, for each row.
+
+        Also gives the variance between the kinds that are hedged there, which calibration never saw.
+        """
+        predictions = [Prediction.of(network(x)) for network in self.networks]
+        blended = blend(predictions, torch.from_numpy(self.weights))
+        if between is None or not between.any():
+            return blended, torch.zeros_like(blended.mean)
+        hedged, share = blend(predictions, torch.from_numpy(self.hedged_weights)), between[:, None]
+        return blended._replace(mean=blended.mean.lerp(hedged.mean, share)), share**2 * hedged.disagreement
 
     def correlation(self, x: Tensor, other: Tensor) -> Tensor:
         """Of the model's errors at paired rows, from how its members and its kinds move together."""
@@ -76,25 +87,35 @@ class Training:
     """The variance by which `held_out`, made by few members, is worse than the whole ensemble."""
 
     @classmethod
-    def run(cls, task: Task, network: str, settings: GradientSettings, advance: Advance) -> Self:
-        learners = _choose_learners(task, network, settings)
+    def run(
+        cls, task: Task, network: str, settings: GradientSettings, probes: Tensor, advance: Advance
+    ) -> Self:
+        """`probes` are encoded points between the levels of the inputs; there are none in scattered data."""
+        learners = _choose_learners(task, network, settings, gridded=len(probes) > 0)
         total = sum(learner.cost for learner in learners)
-        fits = [learner.fit(part(advance, learner.cost / total)) for learner in learners]
+        fitted = [(learner, learner.fit(part(advance, learner.cost / total))) for learner in learners]
         sample = task.data.rows(task.folds.rows)
-        errors = torch.stack([residual(fit.held_out.mean, sample.y, sample.censored) for fit in fits])
-        sound = (errors.isfinite() | sample.y.isnan()).flatten(1).all(dim=1).numpy()
-        if not sound.any():
+        fitted = [pair for pair in fitted if (pair[1].held_out.mean.isfinite() | sample.y.isnan()).all()]
+        if not fitted:
             raise CaveatError("Training diverged. Lower the learning rate, or leave it at its default.")
+        errors = np.array(
+            [residual(fit.held_out.mean, sample.y, sample.censored).numpy() for _, fit in fitted]
+        )
         groups = np.unique(task.folds.groups[task.folds.rows], return_inverse=True)[1]
-        weights, by_row = choose_weights(errors[sound].numpy(), groups, task.rng(5))
-        chosen = weights.any(axis=1)
-        learners, fits = ([items[k] for k in np.flatnonzero(sound)[chosen]] for items in (learners, fits))
+        weights, by_row = choose_weights(errors, groups, task.rng(5))
+        hedged = weights
+        if len(probes) and len(fitted) > 1:
+            means = np.array([fit.network(probes).mean.double().mean(dim=0).numpy() for _, fit in fitted])
+            hedged = hedge_weights(np.nanmean(errors**2, axis=1), means)
+        chosen = np.flatnonzero((weights + hedged).any(axis=1))
+        learners, fits = [fitted[kind][0] for kind in chosen], [fitted[kind][1] for kind in chosen]
         row_weights = torch.from_numpy(by_row[chosen])
         surplus = row_weights.square() * torch.stack([fit.surplus * fit.held_out.spread for fit in fits])
         ensemble = Ensemble(
             networks=[fit.network for fit in fits],
             labels=[learner.label for learner in learners],
             weights=weights[chosen],
+            hedged_weights=hedged[chosen],
         )
         return cls(ensemble, learners, blend([fit.held_out for fit in fits], row_weights), surplus.sum(dim=0))
 
@@ -108,7 +129,7 @@ class Training:
         return blend(predictions, torch.from_numpy(weights[kinds] / weights.sum(axis=0)))
 
 
-def _choose_learners(task: Task, network: str, settings: GradientSettings) -> list[Learner]:
+def _choose_learners(task: Task, network: str, settings: GradientSettings, gridded: bool) -> list[Learner]:
     rows, inputs, targets = int(task.distinct.sum()), task.data.x.shape[1], task.data.y.shape[1]
     censored = bool(task.data.censored.any())
     if network in LIMITS:
@@ -131,6 +152,9 @@ def _choose_learners(task: Task, network: str, settings: GradientSettings) -> li
         bundle = bundle_targets(task.data.y[task.distinct].numpy())
         # Each pattern of failed runs needs a process of its own, and with few rows those are cheap.
         if network == "gp" or (bundle.max() + 1) * rows <= 6 * SMALL_TABLE_ROWS:
-            flavours = ("smooth", "matern", "additive") if rows <= FEW_ROWS else ("smooth",)
+            # With many scattered rows the first flavour finds the Matérn kernel itself, if that suits.
+            flavours = ["smooth", *["matern"] * (gridded or rows <= FEW_ROWS)]
+            # A few levels cannot pin down the additive part between them.
+            flavours += ["additive"] * (rows <= FEW_ROWS and not gridded)
             learners += [ProcessLearner(task, bundle, flavour, settings.steps) for flavour in flavours]
     return learners

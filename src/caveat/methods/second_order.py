@@ -63,8 +63,4 @@ class SmallLearner:
             solutions.append(
                 fit_weights(self.layout, start, x[rows], y.nan_to_num()[rows], real, steps, share)
             )
-        weights, noise, curvature = map(torch.stack, zip(*solutions, strict=True))
-        identity = torch.eye(self.layout.size, dtype=torch.float64)
-        root = torch.linalg.solve_triangular(curvature, identity, upper=False) * noise.sqrt()[..., None, None]
-        sizes = torch.tensor([self.layout.inputs, self.layout.first, self.layout.second])
-        return SmallNetworks({"sizes": sizes, "weights": weights, "noise": noise, "root": root})
+        return SmallNetworks.of(self.layout, *map(torch.stack, zip(*solutions, strict=True)))

@@ -1,7 +1,8 @@
 """Small float64 networks, one for each target, whose curvature gives each member a variance."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -88,6 +89,13 @@ class SmallNetworks(Network):
 
     A variance costs a hundred times what a mean does, so a fitted model keeps it for its first members only.
     """
+
+    @classmethod
+    def of(cls, layout: Layout, weights: Tensor, noise: Tensor, curvature: Tensor) -> Self:
+        """From each member's Cholesky factor L, where the weights' covariance matrix is noise · (L Lᵀ)⁻¹."""
+        identity = torch.eye(layout.size, dtype=torch.float64)
+        root = torch.linalg.solve_triangular(curvature, identity, upper=False) * noise.sqrt()[..., None, None]
+        return cls({"sizes": torch.tensor(astuple(layout)), "weights": weights, "noise": noise, "root": root})
 
     def forward(self, x: Tensor) -> Members:
         layout, x = Layout(*self.sizes.tolist()), x.double()

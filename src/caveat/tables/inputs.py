@@ -47,7 +47,7 @@ class Cells:
     def read(cls, frame: pd.DataFrame, columns: Columns) -> Self:
         source = {name: frame[find_column(frame, name, columns.needed)] for name in columns.needed}
         numbers = {
-            name: torch.from_numpy(np.require(to_numbers(source[name]), requirements="CW"))
+            name: torch.from_numpy(np.require(to_numbers(source[name]), requirements=["C", "W"]))
             for name in (*columns.numbers, *columns.constants)
         }
         codes = {}
