@@ -78,7 +78,7 @@ def function_of_outputs(
             f"The function must be finite on the training data; it is on {len(z)} held-out rows."
         )
     dof = StudentScale.fit(
-        Errors(z, np.zeros(len(z), bool), groups, np.ones((len(z), 1)), 0 * z), np.ones(1)
+        Errors(z, np.zeros(len(z), bool), groups, np.ones((len(z), 1)), np.empty((len(z), 0))), np.ones(1)
     ).dof
 
     middle, spread = propagate(estimate.centre, estimate.scale, cells)

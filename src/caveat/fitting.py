@@ -5,7 +5,7 @@ import torch
 from scipy import special
 
 from caveat.calibration.configurations import Configurations
-from caveat.calibration.inside import Calibration, Checked
+from caveat.calibration.inside import Calibration, Checked, HeldOutRows
 from caveat.calibration.rehearsal import rehearse
 from caveat.calibration.territory import Territory, measure_importance
 from caveat.calibration.widening import Widening
@@ -30,28 +30,36 @@ def fit_model(table: Prepared, options: Options) -> Model:
     with stage("Training", options.progress) as advance, torch.enable_grad():
         training = Training.run(task, options.network, settings, territory.probes(), advance)
 
-    groups = np.unique(task.folds.groups[held_out], return_inverse=True)[1]
-    leverage = baseline_leverage(table.terms, held_out)
-    calibration, checked = Calibration.fit(
-        training, task.data.rows(held_out), groups, leverage, table.targets.resolution, rng
-    )
-    if not options.calibrate:
-        calibration = calibration.raw(training.ensemble.weights)
-        checked = checked._replace(scale=calibration.squared_scale(training.held_out).sqrt().numpy())
-
     importance = measure_importance(lambda x: training.ensemble.predict(x)[0].mean, inputs, table.cells, rng)
     domain, anchor_rows = territory.domain(importance)
-    scenes, configurations = [], None
+    own_group = task.folds.groups[held_out, None] == task.folds.groups[anchor_rows]
+    rows = HeldOutRows(
+        data=task.data.rows(held_out),
+        groups=task.folds.groups[held_out],
+        sparsity=domain.locate(territory.points[held_out], ignored=own_group).sparsity,
+        leverage=baseline_leverage(table.terms, held_out),
+    )
+    calibration, checked = Calibration.fit(training, rows, table.targets.resolution, rng)
+    if not options.calibrate:
+        calibration = calibration.raw(training.ensemble.weights)
+    inside = calibration.squared_scale(training.held_out, rows.sparsity).numpy()
+    if not options.calibrate:
+        checked = checked._replace(scale=np.sqrt(inside))
+
+    scenes, widening, configurations = [], None, None
     if options.rehearse:
         with stage("Rehearsing extrapolation", options.progress) as advance, torch.enable_grad():
             scenes = rehearse(task, training, territory, domain, anchor_rows, advance)
-    widening = Widening.fit(scenes, domain.support.span, calibration.dof, table.targets.log)
+    if scenes:
+        typical = np.nanmedian(inside, axis=0)
+        widening = Widening.fit(scenes, domain.support.span, typical, calibration.dof, table.targets.log)
     if options.calibrate and territory.configuration:
         with stage("Rehearsing new configurations", options.progress) as advance, torch.enable_grad():
-            inside = calibration.squared_scale(training.held_out).numpy()
-            configurations = Configurations.fit(task, training, territory, inside, calibration.dof, advance)
+            own = territory.groups[held_out, None] == territory.groups[anchor_rows]
+            sparsity = domain.locate(territory.points[held_out], ignored=own).sparsity
+            configurations = Configurations.fit(task, training, territory, calibration, sparsity, advance)
 
-    sample = _in_target_units(table, checked, groups)
+    sample = _in_target_units(table, checked, rows.groups)
     targets = [
         _sum_up_target(table, training, calibration, sample, target) for target in range(table.y.shape[1])
     ]
@@ -67,7 +75,7 @@ def fit_model(table: Prepared, options: Options) -> Model:
         widening=widening,
         configurations=configurations,
         sample=_thinned(sample, rng),
-        summary=_sum_up(table, territory, importance, [scene.input for scene in scenes if widening], targets),
+        summary=_sum_up(table, territory, importance, [scene.input for scene in scenes], targets),
     )
 
 

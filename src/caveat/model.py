@@ -89,15 +89,18 @@ class Model(Record):
         points = as_points(x, self.inputs)
         positions = [region.domain.locate(points) for region in self.regions]
         blended, unsettled = self.ensemble.predict(x, positions[0].between)
-        inside = self.calibration.squared_scale(blended)
-        squared = inside + unsettled
+        inside = self.calibration.squared_scale(blended, positions[0].sparsity)
+        own = inside + unsettled
+        squared = own.clone()
         for region, position in zip(self.regions, positions, strict=True):
-            known = [self.targets.names[target] for target in region.targets] if len(self.regions) > 1 else []
+            known = (
+                [] if region is self.regions[0] else [self.targets.names[target] for target in region.targets]
+            )
             judge_position(
                 verdicts, cells, points, position, self.inputs, region.domain, self.widening, known
             )
             if self.widening is not None:
-                squared[:, region.targets] += self.widening.added(position, inside)[:, region.targets]
+                squared[:, region.targets] = self.widening.widen(position, own)[:, region.targets]
         if self.configurations is not None:
             squared += self.configurations.squared_scale(points)
         # Nothing is known of a foreign row, so its bar is at least the spread of all the training targets.
@@ -106,7 +109,10 @@ class Model(Record):
         centre = terms @ self.targets.coefficients + blended.mean.numpy() * self.targets.scale
         scale = squared.sqrt().numpy() * self.targets.scale
         centre[missing | undefined] = scale[missing | undefined] = np.nan
-        noise_share = (self.calibration.squared_noise(blended) / squared).numpy()
+        noise = blended.noise * torch.from_numpy(self.calibration.noise_factor)
+        noise_share = (
+            noise.minimum(inside * blended.noise / (blended.noise + blended.doubt + 1e-300)) / squared
+        ).numpy()
         return Chunk(
             centre,
             np.maximum(scale, np.spacing(np.abs(centre))),

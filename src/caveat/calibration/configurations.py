@@ -12,6 +12,7 @@ from scipy import special
 from scipy.optimize import brentq
 from torch import Tensor
 
+from caveat.calibration.inside import Calibration
 from caveat.calibration.quantile import conformal_quantile, highest_level
 from caveat.calibration.scale import MATCHED_LEVEL
 from caveat.calibration.territory import Territory
@@ -45,11 +46,11 @@ class Configurations(Record):
         task: Task,
         training: Training,
         territory: Territory,
-        inside: np.ndarray,
-        dof: np.ndarray,
+        calibration: Calibration,
+        sparsity: Tensor,
         advance: Advance,
     ) -> Self:
-        """`inside` is the calibrated squared scale of the held-out rows."""
+        """`sparsity` is that of the held-out rows, each seen without its configuration."""
         rng, ids, sample = task.rng(7), territory.groups, task.folds.rows
         count = ids.max() + 1
         quarter = rng.permutation(count)[ids] % 4
@@ -58,10 +59,16 @@ class Configurations(Record):
         cuts = [Cut(np.flatnonzero(quarter != part), sample[positions[part]]) for part in quarters]
         asked = np.concatenate(positions)
         rows = task.data.rows(sample[asked])
-        errors = residual(training.rehearse(cuts, True, advance).mean, rows.y, rows.censored).abs().numpy()
+        predicted = training.rehearse(cuts, True, advance)
+        errors = residual(predicted.mean, rows.y, rows.censored).abs().numpy()
+        # Members doubt a new configuration more by themselves, and that need not be added again.
+        as_new = training.held_out.rows(asked)._replace(
+            doubt=predicted.doubt, disagreement=predicted.disagreement
+        )
+        inside = calibration.squared_scale(as_new, sparsity[asked]).numpy()
         extra = [
-            _extra_needed(errors[:, target], inside[asked, target], ids[sample[asked]], dof[target])
-            for target in range(len(dof))
+            _extra_needed(errors[:, target], inside[:, target], ids[sample[asked]], dof)
+            for target, dof in enumerate(calibration.dof)
         ]
         coordinates = np.flatnonzero(np.isin(territory.owners, territory.configuration)).tolist()
         seen = territory.points[rng.permutation(first_rows(ids))[:MAX_REMEMBERED]][:, coordinates].double()

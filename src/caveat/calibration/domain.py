@@ -24,6 +24,8 @@ class Position(NamedTuple):
     """(rows, number inputs)"""
     remoteness: Tensor
     """By how much the nearest data are further away than they are for ordinary held-out rows."""
+    sparsity: Tensor
+    """The logarithm of the ratio of those two distances."""
 
     @property
     def distance(self) -> Tensor:
@@ -60,11 +62,16 @@ class Domain(Record):
             support=support, weights=weights, anchors=weighted[chosen].numpy(), radius=1.001 * radius
         ), chosen
 
-    def locate(self, points: Tensor) -> Position:
+    def locate(self, points: Tensor, ignored: np.ndarray | None = None) -> Position:
+        """`ignored` is (rows, anchors), for training rows that are to be seen as new."""
         weights, numbers = torch.from_numpy(self.weights), len(self.support.ends)
         gaps = self.support.gaps(points[:, :numbers])
-        nearest = _mean_of_nearest(torch.cdist(points.double() * weights, torch.from_numpy(self.anchors)))
-        return Position(gaps, gaps.size * weights[:numbers], (nearest - self.radius).clamp(min=0))
+        distances = torch.cdist(points.double() * weights, torch.from_numpy(self.anchors))
+        if ignored is not None:
+            distances[ignored] = torch.inf
+        nearest = _mean_of_nearest(distances)
+        sparsity = ((nearest + 1e-12) / (self.radius + 1e-12)).log()
+        return Position(gaps, gaps.size * weights[:numbers], (nearest - self.radius).clamp(min=0), sparsity)
 
     def offsets(self, points: Tensor) -> Tensor:
         """From the nearest anchor to each point, in weighted units."""

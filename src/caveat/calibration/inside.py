@@ -13,8 +13,17 @@ from caveat.records import Array, Record
 from caveat.training.data import TrainingSet
 
 CHECK_FOLDS = 8
+TREND_RANGES = ((0.01, 0.99), (0.5, 0.99))
 MIN_SCALE = 1e-9
 """In units of a target's spread: the round-off of the members themselves."""
+
+
+class HeldOutRows(NamedTuple):
+    data: TrainingSet
+    groups: np.ndarray
+    sparsity: Tensor
+    leverage: np.ndarray
+    """Each row's pull on the baseline, which was fitted with the row in."""
 
 
 class Checked(NamedTuple):
@@ -30,95 +39,88 @@ class Calibration(Record):
 
     coefficients: Array
     """Of the variances that `_variances` lists."""
-    slope: Array
+    slopes: Array
+    """Of the squared scale's logarithm, along the quantities that `_trends` lists."""
     trend_limits: Array
     floor: Array
-    """The least squared scale. A discrete target gets the width of its steps, so that it gains nothing by spikes."""
+    """The least squared scale. It is a discrete target's step, so that spikes on its values gain nothing."""
     dof: Array
     noise_factor: Array
     groups: Array
     """How many groups the calibration rests on."""
 
-    def squared_scale(self, blended: Blended) -> Tensor:
-        low, high = torch.from_numpy(self.trend_limits).T
-        trend = torch.exp(torch.from_numpy(self.slope) * blended.mean.clamp(low, high))
+    def squared_scale(self, blended: Blended, sparsity: Tensor) -> Tensor:
+        trends = _trends(blended, sparsity).clamp(*torch.from_numpy(self.trend_limits).unbind(dim=1))
         summed = (_variances(blended) * torch.from_numpy(self.coefficients)).sum(dim=2)
-        return (summed * trend).clamp(min=torch.from_numpy(self.floor))
-
-    def squared_noise(self, blended: Blended) -> Tensor:
-        """The part of the squared scale that more data would not remove."""
-        return torch.minimum(blended.noise * torch.from_numpy(self.noise_factor), self.squared_scale(blended))
+        growth = (trends * torch.from_numpy(self.slopes)).sum(dim=2).exp()
+        return (summed * growth).clamp(min=torch.from_numpy(self.floor))
 
     def raw(self, weights: np.ndarray) -> Self:
         """The members' own variances, as a Gaussian, in place of the calibrated ones."""
         ones = np.ones_like(self.dof)
-        coefficients = np.column_stack([*weights, ones, ones, 0 * ones])
         plain = {
-            "slope": 0 * ones,
+            "coefficients": np.column_stack([*weights, ones, ones, 0 * ones]),
+            "slopes": 0 * self.slopes,
             "dof": 1e7 * ones,
             "noise_factor": ones,
             "groups": np.full(len(ones), 2**52),
         }
-        return self.model_copy(update={"coefficients": coefficients, **plain})
+        return self.model_copy(update=plain)
 
     @classmethod
     def fit(
-        cls,
-        training: Training,
-        sample: TrainingSet,
-        groups: np.ndarray,
-        leverage: np.ndarray,
-        resolution: np.ndarray,
-        rng: np.random.Generator,
+        cls, training: Training, rows: HeldOutRows, resolution: np.ndarray, rng: np.random.Generator
     ) -> tuple[Self, Checked]:
-        """`leverage` is each row's pull on the baseline, which was fitted with the row in."""
-        held_out = training.held_out
-        variances, y = _variances(held_out).numpy(), sample.y.double().numpy()
-        error = (y - held_out.mean.numpy()) / (1 - leverage[:, None])
+        held_out, y = training.held_out, rows.data.y.double().numpy()
+        variances, trends = _variances(held_out).numpy(), _trends(held_out, rows.sparsity).numpy()
+        error = (y - held_out.mean.numpy()) / (1 - rows.leverage[:, None])
+        claimed = (held_out.noise + held_out.doubt).numpy() + MIN_SCALE**2
         checked = Checked(y - error, np.full(y.shape, np.nan))
-        fold = rng.permutation(groups.max() + 1)[groups] % CHECK_FOLDS
         fitted = []
         for target, weights in enumerate(training.ensemble.weights.T):
-            known = ~np.isnan(y[:, target])
-            mean = held_out.mean[known, target].numpy()
-            limits = np.quantile(mean, [0.01, 0.99]).clip(-3, 3)
-            rows = Errors(
-                error[known, target],
-                sample.censored[known, target].numpy(),
-                groups[known],
-                variances[known, target],
-                mean.clip(*limits),
+            known = ~np.isnan(y[:, target]), target
+            # Sparsity counts only from the median up, where rows begin to lack neighbours.
+            limits = np.column_stack(
+                [np.quantile(trends[known][:, j], ends) for j, ends in enumerate(TREND_RANGES)]
             )
-            own = (held_out.noise + held_out.doubt)[known, target].numpy() + MIN_SCALE**2
-            student = StudentScale.fit(rows, np.array([*weights, 1.0, 0.5, 0.1 * np.median(own)]))
-            z, squared = student.scores(rows, rng), student.squared(rows)
-            shrink = _ensemble_gain(z, training.surplus[known, target].numpy() / squared)
-            factor = shrink * matching_factor(z, rows.groups, student.dof) ** 2
+            limits = limits.clip(-3, 3)
+            censored, groups = rows.data.censored.numpy()[known], rows.groups[known[0]]
+            errors = Errors(error[known], censored, groups, variances[known], trends[known].clip(*limits))
+            student = StudentScale.fit(
+                errors, np.array([*weights, 1.0, 0.5, 0.1 * np.median(claimed[known])])
+            )
+            z, squared = student.scores(errors, rng), student.squared(errors)
+            gain = _ensemble_gain(z, training.surplus.numpy()[known] / squared)
+            factor = gain * matching_factor(z, groups, student.dof) ** 2
             floor = max(resolution[target] ** 2 / 12, MIN_SCALE**2)
-            for part in np.unique(fold[known]):
-                others = fold[known] != part
-                elsewhere = (
-                    matching_factor(z[others], rows.groups[others], student.dof) if others.any() else 1.0
-                )
-                checked.scale[known & (fold == part), target] = np.sqrt(
-                    np.maximum(squared[~others] * elsewhere**2, floor)
-                )
-            noise_factor = factor * np.median(squared / own)
-            count = len(np.unique(rows.groups))
-            fitted.append(
-                (
-                    factor * student.coefficients,
-                    student.slope,
-                    limits,
-                    floor,
-                    student.dof,
-                    noise_factor,
-                    count,
-                )
+            checked.scale[known] = np.sqrt(
+                np.maximum(squared * _crossed_factors(z, groups, student.dof) ** 2, floor)
             )
-        return cls(
-            **dict(zip(cls.model_fields, map(np.array, zip(*fitted, strict=True)), strict=True))
-        ), checked
+            fitted.append(
+                {
+                    "coefficients": factor * student.coefficients,
+                    "slopes": student.slopes,
+                    "trend_limits": limits,
+                    "floor": floor,
+                    "dof": student.dof,
+                    "noise_factor": factor * np.median(squared / claimed[known]),
+                    "groups": len(np.unique(groups)),
+                }
+            )
+        return cls(**{name: np.array([each[name] for each in fitted]) for name in cls.model_fields}), checked
+
+
+def _trends(blended: Blended, sparsity: Tensor) -> Tensor:
+    """(rows, targets, 2): errors often grow with the prediction, and where data are thin."""
+    return torch.stack([blended.mean, sparsity[:, None].expand_as(blended.mean)], dim=2)
+
+
+def _crossed_factors(z: np.ndarray, groups: np.ndarray, dof: float) -> np.ndarray:
+    """Each row's matching factor, from the rows of other groups."""
+    fold, factors = np.unique(groups, return_inverse=True)[1] % CHECK_FOLDS, np.ones(len(z))
+    for part in range(fold.max() + 1 if fold.any() else 0):
+        factors[fold == part] = matching_factor(z[fold != part], groups[fold != part], dof)
+    return factors
 
 
 def _variances(blended: Blended) -> Tensor:

@@ -18,6 +18,8 @@ MAX_TRAINING_ROWS = 20_000
 MAX_TEST_ROWS = 400
 CONTROL_SHARE = 0.1
 MIN_KEPT_ROWS = 5
+MIN_OUTSIDE_SHARE = 0.2
+"""A cut that leaves nearly all of its rows among the data rehearses nothing."""
 
 
 @dataclass(frozen=True)
@@ -41,40 +43,44 @@ def rehearse(
     anchor_rows: np.ndarray,
     advance: Advance,
 ) -> list[Scene]:
-    rng, data = task.rng(6), task.data
+    rng, data, groups = task.rng(6), task.data, task.folds.groups
     rows = rng.permutation(len(data.y))[:MAX_TRAINING_ROWS]
     known = ~data.y[rows].isnan().numpy()
-    groups = task.folds.groups
     plans = []
-    importance = domain.weights[: len(domain.support.ends)]
-    for column in np.argsort(-importance, kind="stable")[:REHEARSED_INPUTS]:
-        values = territory.points[:, column].numpy()
-        for side, removed in _removals(values, values[rows]).items():
-            control = (rng.permutation(groups.max() + 1) < CONTROL_SHARE * groups.max())[
-                groups[rows]
-            ] & ~removed[rows]
-            kept = ~removed[rows] & ~control
-            if removed[rows].any() and known[kept].sum(axis=0).min() >= MIN_KEPT_ROWS:
-                controls, asked = rows[control][: MAX_TEST_ROWS // 2], rows[removed[rows]][:MAX_TEST_ROWS]
-                cut = Cut(rows[kept], np.concatenate([controls, asked]))
-                plans.append(
-                    (int(column), side, len(controls), cut, territory.without(removed, domain, anchor_rows))
-                )
+    for (column, side), removed in _removals(territory, domain, rows).items():
+        control = (rng.permutation(groups.max() + 1) < CONTROL_SHARE * groups.max())[groups[rows]] & ~removed[
+            rows
+        ]
+        kept = ~removed[rows] & ~control
+        if removed[rows].any() and known[kept].sum(axis=0).min() >= MIN_KEPT_ROWS:
+            controls, asked = rows[control][: MAX_TEST_ROWS // 2], rows[removed[rows]][:MAX_TEST_ROWS]
+            cut = Cut(rows[kept], np.concatenate([controls, asked]))
+            position = territory.without(removed, domain, anchor_rows).locate(territory.points[cut.test])
+            if position.distance[len(controls) :].count_nonzero() >= max(2, MIN_OUTSIDE_SHARE * len(asked)):
+                plans.append((cut, column, side, len(controls), position))
     if not plans:
         return []
-    predicted = training.rehearse([plan[3] for plan in plans], False, advance)
+    predicted = training.rehearse([plan[0] for plan in plans], False, advance)
     scenes, start = [], 0
-    for column, side, controls, cut, remaining in plans:
+    for cut, column, side, controls, position in plans:
         own = predicted.rows(np.arange(start, start := start + len(cut.test)))
         error = residual(own.mean, data.y[cut.test], data.censored[cut.test])
-        position = remaining.locate(territory.points[cut.test])
-        scenes.append(
-            Scene(column, side, controls, position, own.noise + own.doubt + own.disagreement, error)
-        )
+        variance = own.noise + own.doubt + own.disagreement
+        scenes.append(Scene(column, side, controls, position, variance, error))
     return scenes
 
 
-def _removals(values: np.ndarray, sample: np.ndarray) -> dict[int, np.ndarray]:
+def _removals(territory: Territory, domain: Domain, rows: np.ndarray) -> dict[tuple[int, int], np.ndarray]:
+    """The rows that each scene removes, by its input and side. `rows` is the sample that takes part."""
+    importance = domain.weights[: len(domain.support.ends)]
+    removals = {}
+    for column in np.argsort(-importance, kind="stable")[:REHEARSED_INPUTS].tolist():
+        values = territory.points[:, column].numpy()
+        removals |= {(column, side): removed for side, removed in _slices(values, values[rows]).items()}
+    return removals
+
+
+def _slices(values: np.ndarray, sample: np.ndarray) -> dict[int, np.ndarray]:
     """The outer quarters and the middle third. Equal values go together, so a grid loses whole levels."""
     levels, counts = np.unique(sample, return_counts=True)
     if len(levels) < 2:

@@ -110,10 +110,13 @@ class Territory:
         return domain.model_copy(update={"support": self._support_of(~removed), "anchors": anchors})
 
     def regions(self, importance: np.ndarray, exact: np.ndarray, whole: Domain) -> list[Region]:
-        """Where each target is known. `exact` is (rows, targets); runs often fail in one part of the inputs."""
+        """Where each target is known. `exact` is (rows, targets); runs often fail in one part of the inputs.
+
+        The first region is the whole domain, even if it has no targets.
+        """
         sample = exact[self.rng.permutation(len(exact))[:SAMPLE_ROWS]]
         lacking = exact.mean(axis=0) < 1 - MIN_LACKING_SHARE
-        regions = [] if lacking.all() else [Region(targets=np.flatnonzero(~lacking).tolist(), domain=whole)]
+        regions = [Region(targets=np.flatnonzero(~lacking).tolist(), domain=whole)]
         sets = np.zeros(lacking.sum(), int)
         if len(sets) > 1:
             sets = fcluster(linkage(sample[:, lacking].T, "complete", "hamming"), MAX_REGIONS, "maxclust")

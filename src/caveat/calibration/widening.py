@@ -15,23 +15,26 @@ from caveat.records import Array, Record
 
 OWN_SHARE = 0.8
 """How far a rehearsed direction goes by its own result, and not by that of all directions."""
-CAUTION = 0.5
+CAUTION = 0.15
 """The share by which the squared scale grows outside, whatever the rehearsal showed."""
+COVERED = 0.85
+"""Of a scene's rows. Short of 0.9, as the real members have more data and training than a rehearsal's."""
 MAX_ADDED_TO_LOG = 0.2
 """For a target on a log scale, in units of its variance. Exponentiated, more gives absurd upper bounds."""
 
 
 class Widening(Record):
-    """The squared scale gains rate · d² / (1 + d / reference) at distance d.
+    """At distance d, the squared scale is at least its typical value plus rate · d² / (1 + d / reference).
 
-    So the bar grows in a straight line at first, and then as a square root: the members' own spread,
-    which is in the calibrated scale already, carries any faster growth.
+    So the bar grows in a straight line at first, and then as a square root. Where the members' own
+    spread grows faster, that holds: the two are measures of one error, and are not added.
     """
 
     rates: Array
     """(number inputs, sides, targets)"""
-    pooled: Array
-    """The rate for a row that is remote in no one input."""
+    remote_rate: Array
+    """For a row that is remote in no one input. Like `typical` and `limit`, one for each target."""
+    typical: Array
     limit: Array
     reference: float
     """A typical rehearsed distance."""
@@ -39,28 +42,27 @@ class Widening(Record):
     max_gap: float
     """Past an edge, as a share of the input's range."""
 
-    def added(self, position: Position, inside: Tensor) -> Tensor:
+    def widen(self, position: Position, own: Tensor) -> Tensor:
+        """From the members' `own` calibrated squared scale, (rows, targets)."""
         squared, along = position.distance[:, None].square(), position.weighted_gaps.square()
         rates = torch.from_numpy(self.rates)[torch.arange(along.shape[1]), position.gaps.side]
         elsewhere = (squared - along.sum(dim=1, keepdim=True)).clamp(min=0)
-        added = (along[..., None] * rates).sum(dim=1) + elsewhere * torch.from_numpy(self.pooled)
+        added = (along[..., None] * rates).sum(dim=1) + elsewhere * torch.from_numpy(self.remote_rate)
         added = added / (1 + position.distance[:, None] / self.reference)
-        caution = CAUTION * squared / (squared + self.reference**2)
-        return inside * caution + added / (1 + added / torch.from_numpy(self.limit))
+        added = added / (1 + added / torch.from_numpy(self.limit))
+        rehearsed = own.clamp(max=torch.from_numpy(self.typical)) + added
+        return torch.maximum(own, rehearsed) + own * CAUTION * squared / (squared + self.reference**2)
 
     @classmethod
-    def fit(cls, scenes: list[Scene], span: np.ndarray, dof: np.ndarray, log: np.ndarray) -> Self | None:
-        """None if no scene took its rows out of the data."""
-        scenes = [scene for scene in scenes if np.count_nonzero(_distances(scene)) > 1]
-        if not scenes:
-            return None
+    def fit(
+        cls, scenes: list[Scene], span: np.ndarray, typical: np.ndarray, dof: np.ndarray, log: np.ndarray
+    ) -> Self:
         reference = float(np.median([np.median(d[d > 0]) for d in map(_distances, scenes)]))
         found = np.array([_rates(scenes, reference, target, dof[target]) for target in range(len(dof))]).T
-        pooled = _pool(found)
         rates = np.empty((len(span), len(SIDES), len(dof)))
         for side in SIDES:
             alike = np.array([(scene.side == HOLE) == (side == HOLE) for scene in scenes])
-            rates[:, side] = _pool(found[alike]) if alike.any() else pooled
+            rates[:, side] = _pool(found[alike] if alike.any() else found)
         for scene, rate in zip(scenes, found, strict=True):
             usual = rates[scene.input, scene.side]
             mixed = (OWN_SHARE * np.sqrt(rate) + (1 - OWN_SHARE) * np.sqrt(usual)) ** 2
@@ -71,7 +73,8 @@ class Widening(Record):
         ]
         return cls(
             rates=rates,
-            pooled=pooled,
+            remote_rate=_pool(found),
+            typical=typical,
             limit=np.where(log, MAX_ADDED_TO_LOG, np.inf),
             reference=reference,
             max_distance=_rehearsed_limit([_distances(scene) for scene in scenes]),
@@ -106,13 +109,12 @@ def _rates(scenes: list[Scene], reference: float, target: int, dof: float) -> li
     factor = np.nanquantile(ratios, MATCHED_LEVEL) if np.isfinite(ratios).any() else 0.0
     rates = []
     for need, claim, scene in zip(needed, claimed, scenes, strict=True):
-        distance, lacking = _distances(scene), (need - factor * claim)[scene.controls :]
+        usual = factor * np.median(claim[: scene.controls]) if scene.controls else 0.0
+        distance, lacking = _distances(scene), need[scene.controls :] - usual
         rows = (distance > 0) & np.isfinite(lacking)
         shape = distance[rows] ** 2 / (1 + distance[rows] / reference)
         rate = np.nan
         if rows.sum() > 1:
-            rate = np.quantile(
-                lacking[rows] / shape, MATCHED_LEVEL, weights=np.sqrt(shape), method="inverted_cdf"
-            )
+            rate = np.quantile(lacking[rows] / shape, COVERED, weights=np.sqrt(shape), method="inverted_cdf")
         rates.append(float(np.maximum(rate, 0.0)))
     return rates

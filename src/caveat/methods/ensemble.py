@@ -22,6 +22,8 @@ from caveat.training.losses import residual
 SMALL_TABLE_ROWS = 3000
 LIMITS = {"gp": (8000, 300), "small": (20_000, 150)}
 """The rows and inputs above which a kind is refused even when asked for."""
+DIVERGED = 100.0
+"""A typical error, in units of the target's spread."""
 MIN_REHEARSED_WEIGHT = 0.2
 
 
@@ -57,7 +59,11 @@ class Ensemble(Record):
         if between is None or not between.any():
             return blended, torch.zeros_like(blended.mean)
         hedged, share = blend(predictions, torch.from_numpy(self.hedged_weights)), between[:, None]
-        return blended._replace(mean=blended.mean.lerp(hedged.mean, share)), share**2 * hedged.disagreement
+        mean = blended.mean.lerp(hedged.mean, share)
+        # The hedge favours kinds that agree, so their disagreement alone understates its error.
+        return blended._replace(mean=mean), 2 * share**2 * hedged.disagreement + (
+            mean - blended.mean
+        ) ** 2 / 2
 
     def correlation(self, x: Tensor, other: Tensor) -> Tensor:
         """Of the model's errors at paired rows, from how its members and its kinds move together."""
@@ -95,7 +101,7 @@ class Training:
         total = sum(learner.cost for learner in learners)
         fitted = [(learner, learner.fit(part(advance, learner.cost / total))) for learner in learners]
         sample = task.data.rows(task.folds.rows)
-        fitted = [pair for pair in fitted if (pair[1].held_out.mean.isfinite() | sample.y.isnan()).all()]
+        fitted = [(learner, fit) for learner, fit in fitted if _is_sound(fit.held_out, sample.y)]
         if not fitted:
             raise CaveatError("Training diverged. Lower the learning rate, or leave it at its default.")
         errors = np.array(
@@ -127,6 +133,11 @@ class Training:
             self.learners[k].rehearse(cuts, thorough, part(advance, 1 / len(kinds))) for k in kinds
         ]
         return blend(predictions, torch.from_numpy(weights[kinds] / weights.sum(axis=0)))
+
+
+def _is_sound(held_out: Prediction, y: Tensor) -> bool:
+    finite = torch.stack(held_out).isfinite().all(dim=0) | y.isnan()
+    return bool(finite.all() and (held_out.mean - y).abs().nanmedian() < DIVERGED)
 
 
 def _choose_learners(task: Task, network: str, settings: GradientSettings, gridded: bool) -> list[Learner]:

@@ -15,6 +15,8 @@ from caveat.training.losses import residual
 PILOT_ABOVE_ROWS = 3000
 PILOT_SHARE = 0.1
 PILOT_STEPS = 250
+PRECISE = 0.03
+"""A pilot's error, in units of the target's spread."""
 REHEARSAL_WIDTH = 32
 
 
@@ -47,14 +49,13 @@ class GradientLearner:
         self.fold_count = (settings.members or (12 if rows <= PILOT_ABOVE_ROWS else 8)) // 2
         self.width = settings.width or 16 * round(max(by_size(32, 48, 64, 96, 128), min(targets, 128)) / 16)
         self.waves = min(8, 128 // max(task.data.numbers, 1))
-        rate = {"soap": by_size(0.025, 0.025, 0.01, 0.01, 0.003), "adam": 0.005, "sgd": 0.003}[
+        rate = {"soap": by_size(0.025, 0.025, 0.01, 0.01, 0.003), "adam": 0.005, "sgd": 0.03}[
             settings.optimizer
         ]
         self.schedule = Schedule(
             steps=settings.steps or round(by_size(250, 500, 1400, 1500, 15_000)),
             batch_size=min(rows, settings.batch_size or 16 * round(by_size(48, 96, 256, 384, 1024) / 16)),
             learning_rate=settings.learning_rate or rate,
-            weight_decay=0.01,
             optimizer=settings.optimizer,
             loss=settings.loss,
         )
@@ -63,7 +64,7 @@ class GradientLearner:
     def fit(self, advance: Advance) -> Fitted:
         left_out = self.task.folds.left_out(self.fold_count, repeats=2)
         if len(self.task.data.y) > PILOT_ABOVE_ROWS and self.waves:
-            self._try_without_waves(left_out[:2], part(advance, PILOT_SHARE))
+            self._pilot(left_out[:2], part(advance, PILOT_SHARE))
             advance = part(advance, 1 - PILOT_SHARE)
         network, held_out, history = self._train_and_score(
             left_out, self.task.folds.rows, self.schedule, advance
@@ -83,17 +84,21 @@ class GradientLearner:
         train(network, self.task.data, torch.from_numpy(used), schedule, rng, advance=advance)
         return asked.predict(network)
 
-    def _try_without_waves(self, left_out: np.ndarray, advance: Advance) -> None:
-        """Waves resolve rough targets but let smooth ones overfit, and a short run tells which this is."""
+    def _pilot(self, left_out: np.ndarray, advance: Advance) -> None:
+        """Waves resolve rough targets but let smooth ones overfit, and a short run tells which this is.
+
+        It also shows a target with little noise, which goes on gaining from longer training.
+        """
         rows = self.task.folds.rows[left_out[:, self.task.folds.rows].any(axis=0)]
         schedule = replace(self.schedule, steps=min(PILOT_STEPS, self.schedule.steps))
         scores = {}
-        for self.waves in (self.waves, 0):
+        for waves in (self.waves, 0):
+            self.waves = waves
             history = self._train_and_score(left_out, rows, schedule, part(advance, 0.5))[2]
-            scores[self.waves] = min(score for _, score in history)
-        # Waves gain more in a long run than in a short one, so they win a near tie.
-        scores[0] += 0.02
+            scores[waves] = min(score for _, score in history)
         self.waves = min(scores, key=scores.__getitem__)
+        if scores[self.waves] < math.log(PRECISE) and self.settings.steps is None:
+            self.schedule = replace(self.schedule, steps=2 * self.schedule.steps)
 
     def _train_and_score(
         self, left_out: np.ndarray, rows: np.ndarray, schedule: Schedule, advance: Advance

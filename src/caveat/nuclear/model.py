@@ -42,9 +42,7 @@ class MassModel:
                 f"got {len(used)}."
             )
         options = {"features": dict(FEATURES), "baseline": list(BASELINE), "inputs": ["N", "Z"], **options}
-        # Without groups, the nuclei of one chain would be taken for rows of one simulation.
-        groups = pd.Series(np.arange(len(used)), used.index, name="one nucleus")
-        return cls(Surrogate(**options).fit(used[["N", "Z"]], used[BINDING], groups))
+        return cls(Surrogate(**options).fit(used[["N", "Z"]], used[BINDING]))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:

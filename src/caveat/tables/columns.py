@@ -100,4 +100,6 @@ def _is_running_id(name: str, values: np.ndarray, rows: np.ndarray) -> bool:
         return False
     if _ID_NAME.fullmatch(name):
         return 2 * len(pd.unique(values)) >= len(values)
-    return len(values) >= MIN_ROWS_OF_UNNAMED_ID and bool(np.all(values - rows == values[0] - rows[0]))
+    return len(values) >= MIN_ROWS_OF_UNNAMED_ID and any(
+        np.array_equal(values, rows + first) for first in (0, 1)
+    )

@@ -62,7 +62,14 @@ def find_configurations(
                 by_chance = len(pd.unique(ids * levels[j] + shuffled[j]))
                 if j not in columns and joint.max() + 1 <= min(TIED_BELOW * by_chance, len(rows) / 2):
                     columns, ids = [*columns, j], joint
-        # A lone column repeats by rounding too, so it needs more rows a value to count.
-        if most <= ids.max() and (len(columns) > 1 or ids.max() < len(rows) / 5):
+        if most <= ids.max() and (len(columns) > 1 or _stands_alone(table[start][rows])):
             best, most = sorted(columns), ids.max() + 1
     return best
+
+
+def _stands_alone(values: np.ndarray) -> bool:
+    """One column also repeats because it is rounded, or scanned in even steps. Then it is just an input."""
+    steps = np.diff(np.unique(values))
+    return (
+        len(steps) < len(values) / 5 and np.mean(np.isclose(steps, np.median(steps), rtol=1e-3, atol=0)) < 0.5
+    )

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from caveat.networks.kernel import factorise, Kernel
+from caveat.networks.kernel import OFF, Kernel, factorise
 from caveat.progress import Advance
 
-SETTING_LIMITS = (-16.0, 16.0)
+EARLY_LIMIT = 4.0
 
 
 def fit_kernels(
@@ -21,12 +21,17 @@ def fit_kernels(
     """
     settings = settings.clone().requires_grad_()
     optimizer = torch.optim.Rprop([settings], lr=0.2, step_sizes=(1e-3, 0.7))
-    for _ in range(steps):
+    for step in range(steps):
+        # An input or a part that is switched off has no gradient, so it may go only once the rest has settled.
+        limit = EARLY_LIMIT + (OFF - EARLY_LIMIT) * (step / steps) ** 3
+        settings.data[..., :-1] = torch.where(free, settings.clamp(-limit, limit), settings)[
+            ..., :-1
+        ].detach()
         optimizer.zero_grad()
         kernel = Kernel(torch.where(free, settings, settings.detach()))
         (likelihood_surrogate(kernel, x, y, used) + _prior(kernel)).backward()
         optimizer.step()
-        settings.data.clamp_(*SETTING_LIMITS)
+        settings.data.clamp_(-OFF, OFF)
         advance(1 / steps)
     return settings.detach()
 

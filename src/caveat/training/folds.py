@@ -25,9 +25,9 @@ class Folds:
         priority = np.random.default_rng([seed, 0]).random(groups.max() + 1)
         row_priority = np.random.default_rng([seed, 1]).random(len(groups))
         withheld, sampled = np.zeros(len(priority), bool), np.zeros(len(groups), bool)
-        counts = known.sum(axis=0)
-        for target in {counts.argmax(), *np.flatnonzero(counts < counts.max() / 4)}:
-            rows = known[:, target]
+        for rows in known.T:
+            if np.count_nonzero(rows & sampled) >= min(rows.sum(), MAX_HELD_OUT_ROWS / 2):
+                continue
             share = max(
                 MAX_HELD_OUT_ROWS / rows.sum(),
                 MIN_HELD_OUT_GROUPS / np.count_nonzero(np.bincount(groups[rows])),

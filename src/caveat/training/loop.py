@@ -23,7 +23,6 @@ class Schedule:
     steps: int
     batch_size: int
     learning_rate: float
-    weight_decay: float = 0.0
     optimizer: str = "soap"
     loss: str = "likelihood"
     patience: int = 6
@@ -93,14 +92,14 @@ def _rate_factor(progress: float) -> float:
 
 
 def _optimizers(parameters: list[Tensor], schedule: Schedule) -> list[torch.optim.Optimizer]:
-    rate, decay = schedule.learning_rate, schedule.weight_decay
+    rate = schedule.learning_rate
     if schedule.optimizer == "sgd":
         return [torch.optim.SGD(parameters, rate, momentum=0.9)]
     if schedule.optimizer == "adam":
-        return [torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)]
+        return [torch.optim.Adam(parameters, rate, fused=True)]
     matrices = [tensor for tensor in parameters if tensor.ndim == 3]
     others = [tensor for tensor in parameters if tensor.ndim != 3]
-    return [Soap(matrices, rate, weight_decay=decay), torch.optim.Adam(others, rate, (0.9, 0.99), fused=True)]
+    return [Soap(matrices, rate), torch.optim.Adam(others, rate, (0.9, 0.99), fused=True)]
 
 
 def _batches(weights: Tensor, size: int, rng: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:

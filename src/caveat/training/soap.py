@@ -18,10 +18,9 @@ class Soap(torch.optim.Optimizer):
         params: Iterable[Tensor],
         lr: float,
         betas: tuple[float, float] = (0.9, 0.99),
-        weight_decay: float = 0.0,
         refresh_every: int = 20,
     ) -> None:
-        settings = {"lr": lr, "betas": betas, "weight_decay": weight_decay, "refresh_every": refresh_every}
+        settings = {"lr": lr, "betas": betas, "refresh_every": refresh_every}
         super().__init__(params, settings)
 
     @torch.no_grad()
@@ -32,7 +31,7 @@ class Soap(torch.optim.Optimizer):
                     self.state[matrix] = {"moments": _Moments(matrix)}
                 moments = self.state[matrix]["moments"]
                 direction = moments.direction(matrix.grad, *group["betas"], group["refresh_every"])
-                matrix.mul_(1 - group["lr"] * group["weight_decay"]).sub_(direction, alpha=group["lr"])
+                matrix.sub_(direction, alpha=group["lr"])
 
 
 class _Moments:
