@@ -1,4 +1,4 @@
-"""Coverage on LHC configurations left out whole, when the fit is told nothing of configurations and when it is."""
+"""Coverage on LHC configurations left out whole, with the group named and without."""
 
 import numpy as np
 import runner

@@ -77,7 +77,7 @@ def table_cases(data, names):
 
 
 def nuclear_cases(data):
-    """Binding energy per nucleon from N and Z: trained on the measured nuclei, tested on the rest of the chart."""
+    """Binding energy per nucleon from N and Z: trained on the measured nuclei, tested on the rest."""
     chart = datasets.model_chart(data)
     return {
         f"{name}-chart-unmeasured": make_case(
@@ -160,12 +160,13 @@ def report(part, table):
     for name in ("caveat", "split", "scaled", "mapie", "process"):
         coverage = table[f"{name}_coverage"]
         print(
-            f"  {name:8} median coverage {coverage.median():6.1%}, at least 80 % on {(coverage >= 0.8).sum():2}; "
+            f"  {name:8} median coverage {coverage.median():6.1%}, "
+            f"at least 80 % on {(coverage >= 0.8).sum():2}; "
             f"interval score / split conformal's {gmean(table[f'{name}_score'] / table.split_score):.2f}"
         )
     edges = table[~table.index.str.endswith("middle")]
     print(
-        f"  not trusted beyond an edge {1 - np.average(edges.beyond_trusted, weights=edges.beyond_rows):.1%}, "
+        f"  not trusted past an edge {1 - np.average(edges.beyond_trusted, weights=edges.beyond_rows):.1%}, "
         f"trusted among ordinary rows {np.average(table.ordinary_trusted, weights=table.ordinary_rows):.1%}"
     )
 

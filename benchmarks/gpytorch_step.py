@@ -39,9 +39,7 @@ def compare(members, rows):
         ).backward()
 
     slow, fast = (min(timeit.repeat(step, number=3, repeat=4)) / 3 for step in (theirs, ours))
-    print(
-        f"{members} × {rows} rows: GPyTorch {1e3 * slow:.1f} ms, caveat {1e3 * fast:.1f} ms, ratio {slow / fast:.1f}"
-    )
+    print(f"{members} × {rows} rows: GPyTorch {1e3 * slow:.1f} ms, caveat {1e3 * fast:.1f} ms")
 
 
 if __name__ == "__main__":

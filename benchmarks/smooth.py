@@ -14,7 +14,7 @@ TEST_POINTS = 2000
 
 
 def cases(data, seed):
-    """Training inputs and targets, then test inputs and targets, by name. Test points never lie on the grid."""
+    """Training inputs and targets, then test inputs and targets, by name. Test points are random."""
     rng = np.random.default_rng(seed)
     found = {}
     for rows in (50, 200, 1000):

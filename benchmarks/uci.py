@@ -8,7 +8,7 @@ import runner
 
 import caveat
 
-# RMSE and NLL of tuned MC dropout (Gal's DropoutUncertaintyExps), and the best NLL in arXiv 2405.09536, Table 1.
+# RMSE and NLL of tuned MC dropout (Gal's DropoutUncertaintyExps); best NLL in arXiv 2405.09536, Table 1.
 PUBLISHED = pd.DataFrame(
     {
         "dropout_rmse": [4.82, 0.54, 0.08, 0.00, 4.01, 4.27, 0.62, 0.67],

@@ -18,7 +18,7 @@ def data_dir():
 
 @pytest.fixture
 def run(monkeypatch, capfd):
-    """Runs the command line in this process, and gives its exit status, standard output and standard error."""
+    """Runs the command line in this process, and gives its exit status, output and messages."""
     from caveat.cli import main
 
     def run_command(*arguments):

@@ -1,4 +1,4 @@
-"""Error bars on quantities made from predictions: a function of one row's outputs, or a difference of two rows."""
+"""Error bars on a function of one row's outputs, or on the difference of two rows."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -23,7 +23,7 @@ Function = str | Callable[[Mapping[str, np.ndarray]], np.ndarray]
 def function_of_outputs(
     model: Model, cells: Cells, estimate: Estimate, function: Function, name: str
 ) -> Estimate:
-    """Pushes held-out errors through `function`, whole rows of them so that the targets keep their correlation.
+    """Pushes held-out errors through `function`, in whole rows so that the targets stay correlated.
 
     The spread that results is then calibrated on the held-out rows, like that of a target.
     """
@@ -65,7 +65,7 @@ def function_of_outputs(
 
     if len(complete) < MIN_ROWS:
         raise CaveatError(
-            f"Error bars need {MIN_ROWS} held-out rows with all of the function's targets; got {len(complete)}."
+            f"Error bars need {MIN_ROWS} held-out rows with the function's targets; got {len(complete)}."
         )
     held_out = Cells(
         {key: torch.from_numpy(values[complete]) for key, values in sample.numbers.items()}, {}, len(complete)
@@ -105,9 +105,7 @@ def difference_of_rows(
     first, second = estimates
     if model.targets.log.any():
         name = model.targets.names[model.targets.log.argmax()]
-        raise CaveatError(
-            f"A difference needs targets on a plain scale; got {name!r} on a log scale. Fit with log_target=False."
-        )
+        raise CaveatError(f"A difference needs log_target=False in the fit; got {name!r} on a log scale.")
     correlation = np.empty(first.centre.shape)
     for start in range(0, len(correlation), ROWS_AT_ONCE):
         part = slice(start, start + ROWS_AT_ONCE)

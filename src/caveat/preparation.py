@@ -177,5 +177,6 @@ def _check_groups(groups: np.ndarray, y: np.ndarray, censored: np.ndarray, names
         count = np.count_nonzero(np.bincount(groups[exact]))
         if count < MIN_GROUPS:
             raise CaveatError(
-                f"Error bars need exact values in {MIN_GROUPS} or more groups or distinct rows; got {count} for {name!r}."
+                f"Error bars need exact values in {MIN_GROUPS} or more groups or distinct rows; "
+                f"got {count} for {name!r}."
             )

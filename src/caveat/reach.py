@@ -18,7 +18,7 @@ SPANS_SEARCHED = 2.0
 def find_reach(
     model: Model, point: pd.DataFrame, name: str, estimate: Callable[[pd.DataFrame], Estimate]
 ) -> dict[str, float | str]:
-    """Walks both ways from the one-row `point`, to the last value of `name` before a verdict of unreliable."""
+    """Walks both ways from the one-row `point`, to the last value of `name` that is not unreliable."""
     column, position = find_column(point, name, model.inputs.columns.needed), model.inputs.scaled.index(name)
     start = float(to_numbers(point[column])[0])
     spaced = np.geomspace if model.inputs.log_floor[position] and start > 0 else np.linspace

@@ -172,7 +172,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
     def estimate_difference(
         self, X: Any, other: Any, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL
     ) -> Estimate:
-        """The targets at each row of `X` less those at the same row of `other`, whose errors partly cancel."""
+        """The targets at each row of `X` less those at the same row of `other`; errors partly cancel."""
         (first, index), (second, _) = self._read(X), self._read(other)
         if len(first) != len(second):
             raise CaveatError(
@@ -258,8 +258,8 @@ class Surrogate(RegressorMixin, BaseEstimator):
             return frame
         if frame.shape[1] != len(model.columns):
             raise CaveatError(
-                f"X has {frame.shape[1]} features, but Surrogate is expecting {len(model.columns)} features as "
-                f"input: {listing(model.columns)}."
+                f"X has {frame.shape[1]} features, but Surrogate is expecting {len(model.columns)} "
+                f"features as input: {listing(model.columns)}."
             )
         return frame.set_axis(model.columns, axis=1)
 

@@ -38,7 +38,7 @@ class Position(NamedTuple):
 
 
 class Domain(Record):
-    """Points are the standardised number inputs, then a column for each category; features are not in them."""
+    """Points are the standardised number inputs, then a column for each category, and no features."""
 
     support: Support
     weights: Array

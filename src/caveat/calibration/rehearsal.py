@@ -1,4 +1,4 @@
-"""Rehearses extrapolation: members are trained with an edge or a middle of the data removed, then asked about it."""
+"""Rehearses extrapolation: members are trained without an edge or a middle of the data, then asked for it."""
 
 from dataclasses import dataclass
 
@@ -24,7 +24,7 @@ MIN_OUTSIDE_SHARE = 0.2
 
 @dataclass(frozen=True)
 class Scene:
-    """One cut's outcome. Its first `controls` rows were held out at random, to show the members' usual error."""
+    """One cut's outcome. Its first `controls` rows were held out at random, to show the usual error."""
 
     input: int
     side: int

@@ -85,7 +85,7 @@ class Territory:
         self.support = Support.fit([self.points[:, j].numpy()[rows] for j, rows in enumerate(self.draws)])
 
     def probes(self) -> Tensor:
-        """Encoded points on lines between training rows, if the inputs leave many holes there, as a grid does."""
+        """Encoded points on lines between training rows, if many lie in holes, as between a grid's levels."""
         first, second = (self.cells.rows(self.rng.choice(self.distinct, PROBES)) for _ in range(2))
         share = torch.from_numpy(self.rng.random(PROBES))
         numbers = {name: values.lerp(second.numbers[name], share) for name, values in first.numbers.items()}

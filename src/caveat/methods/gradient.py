@@ -109,7 +109,7 @@ class GradientLearner:
         asked = AskedRows(sample.x, left_out[:, rows])
 
         def score(members: Network) -> float:
-            """On a log scale, so that every target counts; with the mean error, so that no one row decides."""
+            """On a log scale, so that every target counts; with the mean error, so that no row decides."""
             error = residual(asked.predict(members).mean, sample.y, sample.censored)
             return float(
                 (error.square().nanmean(0).sqrt() * error.abs().nanmean(0) + 1e-12).log().nanmean() / 2

@@ -16,7 +16,7 @@ from caveat.tables.groups import distinct_rows
 from caveat.training.evidence import fit_kernels
 
 FEW_ROWS = 300
-"""Up to here, settings can overfit, so each fold has its own. Larger tables start their search on this many."""
+"""Up to here, settings can overfit, so each fold has its own. Larger tables begin on this many."""
 MAX_SEARCH_ROWS = 1000
 MAX_BUNDLES = 6
 SEARCH_STEPS = 50

@@ -86,7 +86,7 @@ def torch_generator(rng: np.random.Generator) -> torch.Generator:
 
 
 def padded_rows(mask: np.ndarray) -> tuple[Tensor, Tensor]:
-    """For each member, the positions where `mask` is true, padded to one length, and which are not padding."""
+    """For each member, the positions where `mask` is true, padded to one length, and which are real."""
     counts = mask.sum(axis=1)
     rows = np.argsort(~mask, axis=1, kind="stable")[:, : counts.max()]
     return torch.from_numpy(rows.copy()), torch.from_numpy(np.arange(counts.max()) < counts[:, None])

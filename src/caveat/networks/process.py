@@ -77,7 +77,7 @@ class Posterior:
         )
 
     def leave_out(self, groups: Tensor) -> Members:
-        """Each training row as predicted without its group, in closed form; NaN for rows that are not known."""
+        """Each training row as predicted without its group, in closed form; NaN where it is not known."""
         precision = torch.cholesky_inverse(self.factor)
         mean, total = self.y.new_full((2, len(precision), len(groups), self.y.shape[1]), torch.nan)
         positions = self.known.nonzero()[:, 0]

@@ -69,7 +69,7 @@ _QUOTED_NAME = re.compile(r"`([^`]+)`")
 
 
 def evaluate(expression: str, columns: Mapping[str, Tensor]) -> Tensor:
-    """The value of `expression` on float64 `columns` of one shape. Backticks quote a name such as `k [1/m]`."""
+    """The value of `expression` on float64 `columns` of one shape. Backticks quote a name: `k [1/m]`."""
     tree, quoted = _parse(expression)
 
     def look_up(node: ast.Name) -> Tensor:

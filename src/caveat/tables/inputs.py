@@ -19,7 +19,7 @@ from caveat.tables.frames import find_column, refuse_cells, to_labels, to_number
 MAX_WIDTH = 5000
 MAX_CELLS = 2 * 10**9
 FARTHEST = 1e6
-"""In standard deviations. Clamping here keeps absurd inputs from overflowing; they are unreliable long before."""
+"""In standard deviations. It keeps absurd inputs from overflowing; they are unreliable long before."""
 LOG_SPAN = 30.0
 UNSEEN = -2
 EMPTY = -1
@@ -91,8 +91,8 @@ class InputEncoder(Record):
         )
         if encoder.width > MAX_WIDTH or encoder.width * len(cells) > MAX_CELLS:
             raise CaveatError(
-                f"A table may have {MAX_WIDTH:,} inputs and {MAX_CELLS:,} cells, counting each category as an "
-                f"input; got {encoder.width:,} inputs on {len(cells):,} rows."
+                f"A table may have {MAX_WIDTH:,} inputs and {MAX_CELLS:,} cells, counting each category as "
+                f"an input; got {encoder.width:,} inputs on {len(cells):,} rows."
             )
         return encoder
 

@@ -22,7 +22,7 @@ def fit_kernels(
     settings = settings.clone().requires_grad_()
     optimizer = torch.optim.Rprop([settings], lr=0.2, step_sizes=(1e-3, 0.7))
     for step in range(steps):
-        # An input or a part that is switched off has no gradient, so it may go only once the rest has settled.
+        # An input or a part that is switched off has no gradient, so it may go only once the rest settles.
         limit = EARLY_LIMIT + (OFF - EARLY_LIMIT) * (step / steps) ** 3
         settings.data[..., :-1] = torch.where(free, settings.clamp(-limit, limit), settings)[
             ..., :-1

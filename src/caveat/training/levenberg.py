@@ -1,4 +1,4 @@
-"""Levenberg–Marquardt for a batch of small networks, with weight priors set by the evidence (MacKay, 1992)."""
+"""Levenberg–Marquardt for a batch of small networks, with weight priors set by the evidence (MacKay)."""
 
 from typing import NamedTuple
 
