@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from caveat.nuclear import LiquidDrop, read_masses
-
 UCI = {
     "concrete": "concrete",
     "energy": "energy",
@@ -62,6 +60,9 @@ def uci_split(data, name, split):
 
 def model_chart(data):
     """Two models' binding energies per nucleon (MeV) on the SLy4 chart, and the nuclei AME2012 measured."""
+    # Imported here because a peer's environment, which also reads this module, has no caveat.
+    from caveat.nuclear import LiquidDrop, read_masses
+
     ame, sly4 = (read_masses(data / "nuclear" / file) for file in ("mass.mas12", "SLY4_all_nuclei.dat"))
     sly4 = sly4[sly4.N + sly4.Z >= 16].reset_index(drop=True)
     nuclei, nucleons = sly4[["N", "Z"]], sly4.N + sly4.Z

@@ -162,3 +162,11 @@ def test_long_work_shows_its_progress(run, folder, monkeypatch):
     err = run("fit", "runs.csv", "--target", "y", "-o", "new.caveat", "--steps", 2)[2]
     assert "Training: 100%" in err
     assert "Rehearsing extrapolation: 100%" in err
+
+
+@pytest.mark.parametrize(("step", "kept"), [(1, False), (0.5, True)])
+def test_a_group_that_is_a_setting_stays_an_input(run, folder, step, kept):
+    X.assign(y=Y, energy=step * (X.index // 8)).to_csv("runs.csv", index=False)
+    err = run("fit", "runs.csv", "--target", "y", "--group", "energy", "-o", "new.caveat", "--steps", 5)[2]
+    assert ("energy" in caveat.load("new.caveat").inputs_) == kept
+    assert ("only the group: energy" in err) != kept

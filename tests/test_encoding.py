@@ -10,6 +10,7 @@ from caveat.tables.columns import Columns
 from caveat.tables.expressions import evaluate
 from caveat.tables.groups import find_configurations, join_groups
 from caveat.tables.log_scale import wants_log
+from caveat.tables.repeats import find_designs
 
 A = np.array([0.5, 2.0, 7.0])
 COLUMNS = {"a": torch.tensor(A), "k [1/m]": torch.tensor(2 * A)}
@@ -51,9 +52,11 @@ def test_anything_but_arithmetic_is_refused(formula):
         evaluate(formula, COLUMNS)
 
 
-def roles(**columns):
+def roles(y=None, **columns):
     frame = pd.DataFrame(columns)
-    return Columns.infer(frame, np.arange(len(frame)), set(), set())
+    return Columns.infer(
+        frame, np.zeros((len(frame), 1)) if y is None else y[:, None], np.arange(len(frame)), set(), set()
+    )
 
 
 def test_a_scan_is_not_taken_for_an_id():
@@ -102,3 +105,17 @@ def test_groups_that_share_a_design_are_joined_unless_all_do():
     named = np.repeat(np.arange(4), 2)
     assert join_groups(np.array([0, 1, 1, 2, 3, 4, 5, 6]), named).tolist() == [0, 0, 0, 0, 1, 1, 2, 2]
     assert join_groups(np.tile([0, 1], 4), named).tolist() == named.tolist()
+
+
+def test_a_counter_that_the_target_follows_is_an_input_unless_the_file_was_sorted():
+    x, turn = np.random.default_rng(0).random(120), np.arange(1, 121)
+    assert roles(np.sin(turn / 10) + x, turn=turn, x=x).numbers == ["turn", "x"]
+    assert roles(x, turn=turn, x=x).numbers == ["x"]
+    assert roles(np.sort(x), turn=turn, x=x).numbers == ["x"]
+    assert roles(np.sin(9 * np.sort(x)), turn=turn, x=np.sort(x)).numbers == ["x"]
+
+
+def test_rounded_copies_are_one_design_and_a_fine_scan_is_not():
+    x = np.random.default_rng(0).standard_normal((200, 3))
+    assert find_designs(np.vstack([x, x.round(4)])).tolist() == [*range(200)] * 2
+    assert find_designs(np.tile(np.linspace(-1, 1, 3000), (10, 1)).T).max() == 2999

@@ -149,3 +149,27 @@ def test_targets_that_share_no_rows_are_each_calibrated(network):
     estimate = quick(network=network).fit(X, y).estimate(X_TEST)
     assert list(estimate.groups) == [50, 50]
     assert coverage(estimate, np.column_stack([Y_TEST, Y_TEST])).min() > 0.8
+
+
+def test_booleans_are_the_same_as_words():
+    flags = X.assign(on=X.index % 2 == 0)
+    words = flags.assign(on=flags.on.astype(str).str.upper())
+    np.testing.assert_array_equal(quick().fit(flags, Y).predict(words), quick().fit(words, Y).predict(flags))
+
+
+def test_evaluate_matches_targets_by_name_and_skips_failed_runs():
+    y = pd.DataFrame({"u": Y, "v": -Y})
+    model = quick().fit(X, y)
+    untidy = (
+        y.astype("Float64")
+        .mask(X.a.gt(0.9).to_numpy()[:, None] & [True, True])
+        .set_axis(["U", "V"], axis=1)[["V", "U"]]
+    )
+    pd.testing.assert_frame_equal(
+        model.evaluate(X, untidy), model.evaluate(X[X.a <= 0.9], y[X.a <= 0.9].to_numpy())
+    )
+
+
+def test_a_code_for_a_failed_run_is_pointed_out():
+    assert "y = -9999 in data row 8" in str(quick().fit(X, Y.mask(X.index == 7, -9999)).summary_)
+    assert not quick().fit(X, Y).summary_.strays

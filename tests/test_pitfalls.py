@@ -38,8 +38,9 @@ def test_the_fit_is_the_same_in_any_units(model):
     assert np.median(estimate.std * 1e9 / usual.std) == pytest.approx(1, abs=0.15)
 
 
-def test_every_row_twice_does_not_shrink_the_error_bars():
-    twice = default().fit(pd.concat([X, X]), pd.concat([Y, Y]))
+@pytest.mark.parametrize("digits", [20, 5])
+def test_every_row_twice_does_not_shrink_the_error_bars(digits):
+    twice = default().fit(pd.concat([X, X.round(digits)]), pd.concat([Y, Y.round(digits)]))
     assert twice.summary_.groups == len(X)
     assert twice.summary_.targets[0].rmse > 0.04
     assert 0.84 < coverage(twice.estimate(X_TEST), Y_TEST) < 0.97
@@ -147,7 +148,9 @@ def test_a_rare_category_fits_and_an_unseen_one_is_unreliable(materials):
     assert list(estimate.trust) == ["trusted", "trusted", "unreliable"]
     assert "material is a category not seen" in estimate.trust_reason[2]
     assert estimate.std[2] > 5 * estimate.std[0]
-    assert np.isfinite(fitted.predict(x[:1])).all()
+    rare = fitted.estimate(x[:20].assign(material="gold"))
+    assert np.isfinite(rare.mean).all()
+    assert set(rare.trust_reason) == {"this category of material has fewer than 5 independent training rows"}
     with pytest.warns(CaveatWarning, match="material"):
         fitted.predict(rows)
 

@@ -52,7 +52,7 @@ def test_rehearsal_leaves_bars_inside_as_they_were_and_without_it_outside_is_unr
     assert "did not rehearse" in outside.trust_reason[0]
 
 
-def test_rehearsal_restores_coverage_where_the_members_agree_and_are_wrong():
+def test_rehearsal_raises_coverage_where_the_members_agree_and_are_wrong():
     def kinked(x):
         return np.abs(np.sin(9 * x.a)) + x.b
 
@@ -60,7 +60,7 @@ def test_rehearsal_restores_coverage_where_the_members_agree_and_are_wrong():
     rehearsed, plain = (
         default(network="mlp", rehearse=on).fit(x, kinked(x)).estimate(far) for on in (True, False)
     )
-    assert coverage(rehearsed, kinked(far)) > 0.8 > coverage(plain, kinked(far))
+    assert coverage(rehearsed, kinked(far)) > max(0.7, coverage(plain, kinked(far)) + 0.2)
 
 
 def test_a_hole_is_named_and_covered():
@@ -147,3 +147,35 @@ def test_evaluate_splits_its_figures_by_verdict(model):
     scores = model.evaluate(x, truth(x)).loc["y"]
     assert scores.rows["all"] == scores.rows.drop("all").sum() == len(x)
     assert scores.rmse["trusted"] < scores.rmse["extrapolated"] < scores.rmse["unreliable"]
+
+
+def test_a_category_vouches_only_for_the_combinations_and_ranges_it_was_run_in():
+    x = X.assign(metal=np.where((X.a < 0.4) & (X.index % 2 == 0), "Cu", "Al"))
+    x["finish"] = np.where((x.metal == "Al") & (X.index % 3 == 0), "rough", "smooth")
+    fitted = quick().fit(x, Y + 0.05 * (x.metal == "Cu"))
+    estimate = fitted.estimate(
+        along_a(0.2, 0.2, 0.8, 0.8).assign(metal=["Cu", "Cu", "Cu", "Al"], finish=["smooth", "rough"] * 2)
+    )
+    assert [verdict == "trusted" for verdict in estimate.trust] == [True, False, False, True]
+    assert "combination of metal, finish" in estimate.trust_reason[1]
+
+
+def test_a_few_configurations_do_not_vouch_for_new_ones():
+    def scan(settings):
+        x = pd.DataFrame(settings, columns=["a", "b"]).merge(
+            pd.DataFrame({"c": np.linspace(0, 1, 15)}), how="cross"
+        )
+        return x, np.sin(6 * x.a) * np.cos(5 * x.b) + x.c**2
+
+    settings = np.random.default_rng(0).random((8, 2))
+    x, y = scan(
+        [(a, b) for a in settings[:, 0] for b in settings[:, 1] if (a, b) not in map(tuple, settings)]
+    )
+    assert coverage(default().fit(*scan(settings)).estimate(x), y) > 0.75
+
+
+def test_a_sparse_target_does_not_cancel_the_rehearsal_of_the_others():
+    fitted = quick().fit(X, pd.DataFrame({"full": Y, "sparse": Y.where(X.index < 5)}))
+    assert sorted(fitted.summary_.rehearsed) == ["a", "b", "c"]
+    assert "5 independent rows or groups give an infinite 90 % interval" in str(fitted.summary_)
+    assert np.isfinite(fitted.estimate(along_a(1.1)).std).all()

@@ -12,6 +12,8 @@ from scipy import special
 from caveat.calibration.quantile import highest_level
 from caveat.calibration.scale import student_log_density
 from caveat.errors import CaveatError, CaveatWarning
+from caveat.tables.frames import find_column, has_names
+from caveat.tables.targets import read_targets
 
 DEFAULT_LEVEL = 0.9
 ONE_SIGMA = 0.6826894921370859
@@ -102,13 +104,13 @@ class Estimate:
         return self._shaped(np.where(self.log, np.where(y <= 0, -np.inf, density - value), density))
 
     def as_truth(self, y: Any) -> np.ndarray:
-        """`y` as (rows, targets). A data frame that names the targets may have them in any order."""
-        if isinstance(y, pd.DataFrame) and set(self.targets) <= set(y.columns):
-            y = y[self.targets]
-        y = np.asarray(y, dtype=float)
-        if y.shape != self.centre.shape and (y.shape != self.centre.shape[:1] or len(self.targets) > 1):
-            raise CaveatError(f"y must have the shape {self.mean.shape}; got {y.shape}.")
-        return y.reshape(self.centre.shape)
+        """`y` as (rows, targets), NaN for a failed run. Columns that name the targets may be in any order."""
+        if has_names(y) and {name.casefold() for name in y} & {name.casefold() for name in self.targets}:
+            y = y[[find_column(y, name, self.targets) for name in self.targets]]
+        values = read_targets(pd.DataFrame(y))
+        if values.shape != self.centre.shape:
+            raise CaveatError(f"y must have the shape {self.mean.shape}; got {np.shape(y)}.")
+        return values
 
     def to_frame(self, level: float = DEFAULT_LEVEL) -> pd.DataFrame:
         """For each target `_pred`, `_std`, `_lower` and `_upper`, then `trust` and `trust_reason`."""

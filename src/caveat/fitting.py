@@ -72,6 +72,7 @@ def fit_model(table: Prepared, options: Options) -> Model:
         ensemble=training.ensemble,
         calibration=calibration,
         regions=territory.regions(importance, np.isfinite(table.y) & ~task.data.censored.numpy(), domain),
+        familiar=territory.familiar,
         widening=widening,
         configurations=configurations,
         sample=_thinned(sample, rng),
@@ -103,6 +104,7 @@ def _sum_up(
         held_out_rows=len(table.task.folds.rows),
         configuration=[names[j] for j in territory.configuration],
         configurations=territory.groups.max() + 1 if territory.configuration else 0,
+        strays=table.strays(),
         rehearsed=[names[j] for j in dict.fromkeys(rehearsed)],
         targets=targets,
     )
@@ -143,6 +145,7 @@ def _sum_up_target(
         name=table.targets.names[target],
         failed=len(table.source.frame) - np.isfinite(table.y[:, target]).sum(),
         censored=int(table.task.data.censored[:, target].sum()),
+        groups=calibration.groups[target],
         log=table.targets.log[target],
         rmse=rmse,
         r2=None if r2 is None or np.isnan(r2) else r2,

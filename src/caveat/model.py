@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from caveat.calibration.categories import Familiar
 from caveat.calibration.configurations import Configurations
 from caveat.calibration.domain import Region
 from caveat.calibration.inside import Calibration
@@ -49,6 +50,7 @@ class Model(Record):
     ensemble: Ensemble
     calibration: Calibration
     regions: list[Region]
+    familiar: list[Familiar]
     widening: Widening | None
     configurations: Configurations | None
     sample: HeldOutSample
@@ -75,7 +77,7 @@ class Model(Record):
     @torch.no_grad()
     def _estimate_chunk(self, cells: Cells) -> Chunk:
         verdicts = Verdicts(len(cells))
-        missing, foreign = judge_cells(verdicts, cells, self.inputs)
+        missing, foreign = judge_cells(verdicts, cells, self.inputs, self.familiar)
         x = self.inputs.encode(cells)
         terms = baseline_terms(self.targets.baseline, with_features(cells, self.inputs.features), len(cells))
         undefined = x.isnan().any(dim=1).numpy() | ~np.isfinite(terms).all(axis=1)

@@ -13,8 +13,9 @@ from caveat.options import Options
 from caveat.tables.columns import Columns
 from caveat.tables.expressions import names_in
 from caveat.tables.frames import as_frame, find_column, has_names, refuse_cells, to_labels, to_numbers
-from caveat.tables.groups import distinct_rows, first_rows, join_groups
+from caveat.tables.groups import distinct_rows, join_groups
 from caveat.tables.inputs import Cells, InputEncoder, with_features
+from caveat.tables.repeats import find_designs, find_originals
 from caveat.tables.targets import TargetEncoder, baseline_terms, read_targets
 from caveat.training.data import TrainingSet
 from caveat.training.folds import Folds
@@ -25,6 +26,8 @@ MAX_ROWS = 100_000_000
 FLOAT64_ROWS = 100_000
 """Only the gradient-trained networks see a larger table, and they work in float32."""
 ENCODED_AT_ONCE = 100_000
+STRAY = 50.0
+"""In units of the range that holds four fifths of a column."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,8 @@ class Prepared:
     targets: TargetEncoder
     y: np.ndarray
     terms: np.ndarray
+    rows: np.ndarray
+    """Their positions in the user's table."""
     designs: np.ndarray
     task: Task
 
@@ -93,7 +98,7 @@ class Prepared:
         if len(rows) < len(y):
             frame, y = frame.iloc[rows], y[rows]
 
-        columns = _infer_columns(frame, rows, options)
+        columns = _infer_columns(frame, y, rows, options)
         for name in set(columns.numbers) & set(outputs):
             if np.array_equal(to_numbers(frame[name]), y[:, outputs.columns.get_loc(name)]):
                 raise CaveatError(f"A target must not be an input too; got {name!r} in both X and y.")
@@ -117,16 +122,30 @@ class Prepared:
         log = for_each_target(options.log_target, names, "log_target")
         targets = TargetEncoder.fit(names, y, x.numpy(), terms, baseline, log)
 
-        designs = distinct_rows(x.numpy())
+        designs = find_designs(x.numpy())
         joined = designs if named is None else join_groups(designs, named)
         _check_groups(joined, y, bounds, names)
         data = TrainingSet(
             x, torch.from_numpy(targets.encode(y, terms)), torch.from_numpy(bounds), len(inputs.scaled)
         )
-        twins = distinct_rows(np.column_stack([designs, y]))
         seed = np.random.SeedSequence(options.random_state).generate_state(1).item()
-        task = Task(data, Folds.plan(joined, np.isfinite(y), seed), first_rows(twins)[twins])
-        return cls(source, cells, inputs, targets, y, terms, designs, task)
+        task = Task(data, Folds.plan(joined, np.isfinite(y), seed), find_originals(designs, data.y.numpy()))
+        return cls(source, cells, inputs, targets, y, terms, rows, designs, task)
+
+    def strays(self) -> list[str]:
+        """Each column's furthest value, if it dwarfs the rest: often a code for a failure, like −9999."""
+        data, numbers = self.task.data, self.inputs.columns.numbers
+        columns = [
+            (name, data.x[:, j].numpy(), self.cells.numbers[name].numpy()) for j, name in enumerate(numbers)
+        ]
+        columns += zip(self.targets.names, data.y.numpy().T, self.y.T, strict=True)
+        found = []
+        for name, encoded, given in columns:
+            low, high = np.nanquantile(encoded[:: 1 + len(encoded) // ENCODED_AT_ONCE], [0.1, 0.9])
+            row = np.nanargmax(np.abs(encoded - (low + high) / 2))
+            if abs(encoded[row] - (low + high) / 2) > STRAY * (high - low) > 0:
+                found.append(f"{name} = {given[row]:g} in data row {self.rows[row] + 1}")
+        return found
 
 
 def read_censored(censored: Any, shape: tuple[int, ...], rows: np.ndarray) -> np.ndarray:
@@ -141,9 +160,6 @@ def read_censored(censored: Any, shape: tuple[int, ...], rows: np.ndarray) -> np
     flags = []
     for _, column in frame.iloc[rows].items():
         values = to_numbers(column)
-        if column.dtype.kind not in "biuf":
-            words = column.astype(str).str.strip().str.lower().map({"true": 1, "yes": 1, "false": 0, "no": 0})
-            values = np.where(np.isnan(values), to_numbers(words), values)
         refuse_cells(
             column, ~np.isin(values, (0, 1)), "A censored flag must be true or false, or 1 or 0", rows
         )
@@ -159,12 +175,14 @@ def _read_groups(frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
     return distinct_rows(np.column_stack(codes))
 
 
-def _infer_columns(frame: pd.DataFrame, rows: np.ndarray, options: Options) -> Columns:
+def _infer_columns(frame: pd.DataFrame, y: np.ndarray, rows: np.ndarray, options: Options) -> Columns:
     chosen = [find_column(frame, name) for name in options.inputs or []]
     categorical = {find_column(frame, name) for name in options.categorical or []}
     formulas = [*(options.features or {}).values(), *(options.baseline or [])]
     kept = set(chosen).union(*map(names_in, formulas))
-    columns = Columns.infer(frame[list(dict.fromkeys(chosen))] if chosen else frame, rows, categorical, kept)
+    columns = Columns.infer(
+        frame[list(dict.fromkeys(chosen))] if chosen else frame, y, rows, categorical, kept
+    )
     if not columns.numbers and all(len(labels) < 2 for labels in columns.categories.values()):
         unused = {**dict.fromkeys([*columns.constants, *columns.categories], "constant"), **columns.left_out}
         found = ", ".join(f"{name} ({reason})" for name, reason in unused.items()) or "no input columns"

@@ -6,6 +6,7 @@ from caveat.records import Record
 from caveat.tables.frames import listing
 
 MAX_TARGET_LINES = 12
+GROUPS_FOR_90_PERCENT = 9
 
 
 class TargetSummary(Record):
@@ -13,6 +14,8 @@ class TargetSummary(Record):
     failed: int
     """Rows with no value."""
     censored: int
+    groups: int
+    """How many independent rows or groups its calibration rests on."""
     log: bool
     rmse: float | None
     """On held-out rows, like `r2` and `coverage`; None if every one is a lower bound."""
@@ -36,6 +39,8 @@ class Summary(Record):
     configuration: list[str]
     configurations: int
     rehearsed: list[str]
+    strays: list[str]
+    """Values so far from the rest of their column that they may be mistakes."""
     targets: list[TargetSummary]
 
     def __str__(self) -> str:
@@ -52,6 +57,12 @@ class Summary(Record):
                 "The figures below are for new rows of those; name a group to fit for new configurations"
             )
         lines["Rehearsed"] = f"extrapolation in {listing(self.rehearsed)}" if self.rehearsed else "nothing"
+        if self.strays:
+            lines["Check"] = (
+                f"{listing(self.strays, 4)}: far from all other values. Empty the cell of a failed run"
+            )
+        if (fewest := min(target.groups for target in self.targets)) < GROUPS_FOR_90_PERCENT:
+            lines["Too few"] = f"{fewest} independent rows or groups give an infinite 90 % interval"
         return "\n".join([*(f"{title:<10} {text}" for title, text in lines.items()), "", self._table()])
 
     def __repr__(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from caveat.calibration.categories import MIN_GROUPS, Familiar
 from caveat.calibration.domain import Domain, Position
 from caveat.calibration.support import BELOW, HOLE
 from caveat.calibration.territory import point_owners
@@ -45,7 +46,9 @@ class Verdicts:
         return rows
 
 
-def judge_cells(verdicts: Verdicts, cells: Cells, inputs: InputEncoder) -> tuple[np.ndarray, np.ndarray]:
+def judge_cells(
+    verdicts: Verdicts, cells: Cells, inputs: InputEncoder, familiar: list[Familiar]
+) -> tuple[np.ndarray, np.ndarray]:
     """Marks and returns the rows with a missing input, then those unlike any in training in kind."""
     missing = {
         f"{name} is missing or not a finite number": ~np.isfinite(values.numpy())
@@ -56,6 +59,12 @@ def judge_cells(verdicts: Verdicts, cells: Cells, inputs: InputEncoder) -> tuple
         f"{name} is a category not seen in training": codes.numpy() == UNSEEN
         for name, codes in cells.codes.items()
     }
+    for usual in familiar:
+        subject = "category of" if len(usual.columns) == 1 else "combination of"
+        reason = (
+            f"this {subject} {listing(usual.columns)} has fewer than {MIN_GROUPS} independent training rows"
+        )
+        foreign[reason] = usual.lacks(cells)
     for name, value in inputs.columns.constants.items():
         differs = np.abs(cells.numbers[name].numpy() - value) > CONSTANT_TOLERANCE * abs(value)
         foreign[f"{name} was always {value:g} in training"] = differs

@@ -4,6 +4,7 @@ Folds then split each configuration's rows, and so measure only how well its oth
 Members that never saw some configurations show what must be added for a new one.
 """
 
+import math
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy.optimize import brentq
 from torch import Tensor
 
 from caveat.calibration.inside import Calibration
+from caveat.calibration.neighbours import nearest
 from caveat.calibration.quantile import conformal_quantile, highest_level
 from caveat.calibration.scale import MATCHED_LEVEL
 from caveat.calibration.territory import Territory
@@ -25,7 +27,7 @@ from caveat.training.losses import residual
 
 MAX_REMEMBERED = 4096
 """Configurations beyond these count as new, which errs on the wide side."""
-MIN_REHEARSED = 12
+MIN_REHEARSED = 8
 
 
 class Configurations(Record):
@@ -37,8 +39,8 @@ class Configurations(Record):
     """Added to each target's squared scale."""
 
     def squared_scale(self, points: Tensor) -> Tensor:
-        distance = torch.cdist(points[:, self.coordinates].double(), torch.from_numpy(self.seen)).amin(dim=1)
-        return (distance / self.near).clamp(max=1).square()[:, None] * torch.from_numpy(self.extra)
+        distance, _ = nearest(points[:, self.coordinates], torch.from_numpy(self.seen), 1)
+        return (distance / self.near).clamp(max=1).square() * torch.from_numpy(self.extra)
 
     @classmethod
     def fit(
@@ -54,10 +56,11 @@ class Configurations(Record):
         rng, ids, sample = task.rng(7), territory.groups, task.folds.rows
         count = ids.max() + 1
         quarter = rng.permutation(count)[ids] % 4
-        quarters = range(1 if count >= 4 * MIN_REHEARSED else 2)
-        positions = [np.flatnonzero(quarter[sample] == part) for part in quarters]
+        # Few configurations need more of the quarters rehearsed. A large table's sample may miss one.
+        quarters = np.unique(quarter[sample])[: math.ceil(4 * MIN_REHEARSED / count)]
+        positions = {part: np.flatnonzero(quarter[sample] == part) for part in quarters}
         cuts = [Cut(np.flatnonzero(quarter != part), sample[positions[part]]) for part in quarters]
-        asked = np.concatenate(positions)
+        asked = np.concatenate(list(positions.values()))
         rows = task.data.rows(sample[asked])
         predicted = training.rehearse(cuts, True, advance)
         errors = residual(predicted.mean, rows.y, rows.censored).abs().numpy()
@@ -72,7 +75,7 @@ class Configurations(Record):
         ]
         coordinates = np.flatnonzero(np.isin(territory.owners, territory.configuration)).tolist()
         seen = territory.points[rng.permutation(first_rows(ids))[:MAX_REMEMBERED]][:, coordinates].double()
-        apart = torch.cdist(seen[:500], seen).kthvalue(2, dim=1).values
+        apart = nearest(seen[:500], seen, 2)[0][:, 1]
         near = max(float(apart.quantile(0.1)) / 2, 1e-4)
         return cls(coordinates=coordinates, seen=seen.numpy(), near=near, extra=np.array(extra))
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from caveat.calibration.neighbours import nearest
 from caveat.calibration.quantile import conformal_quantile
 from caveat.calibration.support import HOLE, Gaps, Support
 from caveat.records import Array, Record
@@ -53,9 +54,8 @@ class Domain(Record):
         """Also gives the rows that became anchors. `points` are distinct, and in random order."""
         weighted = points.double() * torch.from_numpy(weights)
         chosen = np.arange(len(points)) if len(points) <= ALL_ROWS_UP_TO else _spread_out(weighted.float())
-        distances = torch.cdist(weighted[:ALL_ROWS_UP_TO], weighted[chosen])
-        distances[groups[:ALL_ROWS_UP_TO, None] == groups[chosen]] = torch.inf
-        usual = _mean_of_nearest(distances).numpy()
+        own_group = groups[:ALL_ROWS_UP_TO, None] == groups[chosen]
+        usual = _mean_of_nearest(weighted[:ALL_ROWS_UP_TO], weighted[chosen], own_group).numpy()
         radius = min(conformal_quantile(usual, INSIDE_LEVEL), 1.2 * usual.max())
         # On a grid, most rows are exactly as far from their neighbours as the radius.
         return cls(
@@ -66,17 +66,14 @@ class Domain(Record):
         """`ignored` is (rows, anchors), for training rows that are to be seen as new."""
         weights, numbers = torch.from_numpy(self.weights), len(self.support.ends)
         gaps = self.support.gaps(points[:, :numbers])
-        distances = torch.cdist(points.double() * weights, torch.from_numpy(self.anchors))
-        if ignored is not None:
-            distances[ignored] = torch.inf
-        nearest = _mean_of_nearest(distances)
-        sparsity = ((nearest + 1e-12) / (self.radius + 1e-12)).log()
-        return Position(gaps, gaps.size * weights[:numbers], (nearest - self.radius).clamp(min=0), sparsity)
+        distance = _mean_of_nearest(points * weights, torch.from_numpy(self.anchors), ignored)
+        sparsity = ((distance + 1e-12) / (self.radius + 1e-12)).log()
+        return Position(gaps, gaps.size * weights[:numbers], (distance - self.radius).clamp(min=0), sparsity)
 
     def offsets(self, points: Tensor) -> Tensor:
         """From the nearest anchor to each point, in weighted units."""
         weighted, anchors = points.double() * torch.from_numpy(self.weights), torch.from_numpy(self.anchors)
-        return weighted - anchors[torch.cdist(weighted, anchors).argmin(dim=1)]
+        return weighted - anchors[nearest(weighted, anchors, 1)[1][:, 0]]
 
 
 class Region(Record):
@@ -86,19 +83,17 @@ class Region(Record):
     domain: Domain
 
 
-def _mean_of_nearest(distances: Tensor) -> Tensor:
+def _mean_of_nearest(points: Tensor, anchors: Tensor, ignored: np.ndarray | None) -> Tensor:
     """Several neighbours, because a row just past the edge has one as near as a row inside does."""
-    nearest = distances.topk(min(NEAREST, distances.shape[1]), dim=1, largest=False, sorted=False).values
-    return nearest.nan_to_num(posinf=torch.nan).nanmean(dim=1).nan_to_num()
+    distances, _ = nearest(points, anchors, NEAREST, None if ignored is None else torch.from_numpy(ignored))
+    return distances.nan_to_num(posinf=torch.nan).nanmean(dim=1).nan_to_num()
 
 
 def _spread_out(points: Tensor) -> np.ndarray:
     """Farthest-point sampling, which leaves no corner of the data without an anchor."""
     chosen, norms = [0], points.square().sum(dim=1)
-    nearest = torch.full((len(points),), torch.inf)
+    gap = torch.full((len(points),), torch.inf)
     for _ in range(ANCHORS - 1):
-        nearest = torch.minimum(
-            nearest, torch.addmv(norms + norms[chosen[-1]], points, points[chosen[-1]], alpha=-2)
-        )
-        chosen.append(int(nearest.argmax()))
+        gap = torch.minimum(gap, torch.addmv(norms + norms[chosen[-1]], points, points[chosen[-1]], alpha=-2))
+        chosen.append(int(gap.argmax()))
     return np.unique(chosen)

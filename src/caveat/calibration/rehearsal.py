@@ -48,11 +48,10 @@ def rehearse(
     known = ~data.y[rows].isnan().numpy()
     plans = []
     for (column, side), removed in _removals(territory, domain, rows).items():
-        control = (rng.permutation(groups.max() + 1) < CONTROL_SHARE * groups.max())[groups[rows]] & ~removed[
-            rows
-        ]
+        control_groups = rng.permutation(groups.max() + 1) < CONTROL_SHARE * groups.max()
+        control = control_groups[groups[rows]] & ~removed[rows]
         kept = ~removed[rows] & ~control
-        if removed[rows].any() and known[kept].sum(axis=0).min() >= MIN_KEPT_ROWS:
+        if removed[rows].any() and known[kept].sum(axis=0).max() >= MIN_KEPT_ROWS:
             controls, asked = rows[control][: MAX_TEST_ROWS // 2], rows[removed[rows]][:MAX_TEST_ROWS]
             cut = Cut(rows[kept], np.concatenate([controls, asked]))
             position = territory.without(removed, domain, anchor_rows).locate(territory.points[cut.test])
@@ -65,6 +64,7 @@ def rehearse(
     for cut, column, side, controls, position in plans:
         own = predicted.rows(np.arange(start, start := start + len(cut.test)))
         error = residual(own.mean, data.y[cut.test], data.censored[cut.test])
+        error[:, (~data.y[cut.train].isnan()).sum(dim=0) < MIN_KEPT_ROWS] = np.nan
         variance = own.noise + own.doubt + own.disagreement
         scenes.append(Scene(column, side, controls, position, variance, error))
     return scenes
@@ -73,7 +73,7 @@ def rehearse(
 def _removals(territory: Territory, domain: Domain, rows: np.ndarray) -> dict[tuple[int, int], np.ndarray]:
     """The rows that each scene removes, by its input and side. `rows` is the sample that takes part."""
     importance = domain.weights[: len(domain.support.ends)]
-    removals = {}
+    removals: dict[tuple[int, int], np.ndarray] = {}
     for column in np.argsort(-importance, kind="stable")[:REHEARSED_INPUTS].tolist():
         values = territory.points[:, column].numpy()
         removals |= {(column, side): removed for side, removed in _slices(values, values[rows]).items()}

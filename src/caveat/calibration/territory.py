@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import torch
 from scipy.cluster.hierarchy import fcluster, linkage
 from torch import Tensor
 
+from caveat.calibration.categories import Familiar
 from caveat.calibration.domain import Domain, Region
 from caveat.calibration.support import Support
 from caveat.methods.learner import Task
@@ -22,6 +24,7 @@ PROBES = 300
 GRIDDED_SHARE = 0.25
 MIN_LACKING_SHARE = 0.02
 MAX_REGIONS = 8
+MAX_SEPARATE_COMBINATIONS = 100
 
 
 def as_points(x: Tensor, inputs: InputEncoder) -> Tensor:
@@ -84,6 +87,10 @@ class Territory:
         ]
         self.support = Support.fit([self.points[:, j].numpy()[rows] for j, rows in enumerate(self.draws)])
 
+    @cached_property
+    def familiar(self) -> list[Familiar]:
+        return Familiar.find(self.cells, self.groups)
+
     def probes(self) -> Tensor:
         """Encoded points on lines between training rows, if many lie in holes, as between a grid's levels."""
         first, second = (self.cells.rows(self.rng.choice(self.distinct, PROBES)) for _ in range(2))
@@ -100,7 +107,15 @@ class Territory:
         rows = self.distinct if kept is None else np.flatnonzero(kept)[first_rows(self.designs[kept])]
         rows = self.rng.permutation(rows)[:SAMPLE_ROWS]
         support = self.support if kept is None else self._support_of(kept)
-        domain, anchors = Domain.fit(self.points[rows], support, importance[self.owners], self.groups[rows])
+        weights = importance[self.owners]
+        for familiar in self.familiar:
+            # However little a category matters on average, rows of another are no neighbours.
+            if (
+                len(familiar.columns) == len(self.cells.codes)
+                and len(familiar.codes) <= MAX_SEPARATE_COMBINATIONS
+            ):
+                weights[len(self.draws) :] = 1.0
+        domain, anchors = Domain.fit(self.points[rows], support, weights, self.groups[rows])
         return domain, rows[anchors]
 
     def without(self, removed: np.ndarray, domain: Domain, anchor_rows: np.ndarray) -> Domain:

@@ -86,8 +86,15 @@ def fit(
         device=device,
         random_state=seed,
     )
-    x = rows[chosen] if chosen else rows.drop(columns=[*targets, *groups, *flags])
+    # Whole numbers and text only label their groups. Other numbers are a setting that the target depends on.
+    labels = [name for name in groups if rows[name].dtype.kind != "f" or not (rows[name] % 1).any()]
+    x = rows[chosen] if chosen else rows.drop(columns=[*targets, *labels, *flags])
     y = rows[targets[0]] if len(targets) == 1 else rows[targets]
     model.fit(x, y, rows[groups] if groups else None, rows[flags] if flags else None)
     model.save(output)
+    if unused := [name for name in groups if name not in model.inputs_]:
+        typer.echo(
+            f"Not an input, only the group: {', '.join(unused)}. To learn from it, use --input.",
+            err=True,
+        )
     typer.echo(f"{model.summary_}\n\nSaved {output}", err=True)

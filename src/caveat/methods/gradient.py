@@ -98,7 +98,9 @@ class GradientLearner:
             scores[waves] = min(score for _, score in history)
         self.waves = min(scores, key=scores.__getitem__)
         if scores[self.waves] < math.log(PRECISE) and self.settings.steps is None:
-            self.schedule = replace(self.schedule, steps=2 * self.schedule.steps)
+            # A step with waves costs more, and gains more.
+            longer = 1.3 if self.waves else 2.0
+            self.schedule = replace(self.schedule, steps=round(longer * self.schedule.steps))
 
     def _train_and_score(
         self, left_out: np.ndarray, rows: np.ndarray, schedule: Schedule, advance: Advance

@@ -46,7 +46,8 @@ class Perceptrons(Network):
 
     def forward(self, x: Tensor) -> Members:
         *hidden_layers, last = (tensor for name, tensor in self.named_buffers() if name.startswith("layer"))
-        x = SOFT_LIMIT * torch.asinh(x.to(last.dtype) / SOFT_LIMIT)
+        x = x.to(last.dtype)
+        x = x * (1 + (x / SOFT_LIMIT).square()).sqrt().rsqrt()
         numbers = x[..., None, : self.phase.shape[-1]]
         # Fast waves are faint, so that the network takes them up only where the data insist.
         amplitude = _band(self.phase.shape[2], x.new_tensor(0.5)) ** -0.7

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 from caveat.errors import CaveatError
 from caveat.records import Record
@@ -13,6 +14,7 @@ from caveat.tables.frames import refuse_cells, to_labels, to_numbers
 
 MAX_CATEGORIES = 1000
 MIN_ROWS_OF_UNNAMED_ID = 10
+MAX_ORDER_ROWS = 100_000
 _ID_NAME = re.compile(
     r"(.*[\W_])?(id|idx|index|uid)|.*[a-z](?-i:Id|ID)|#|no\.?|nr\.?|unnamed\W*_?\d+"
     r"|(run|job|case|sample|row|sim|simulation|trial|config)[\W_]?(no\.?|nr|num|number|id)?",
@@ -38,7 +40,12 @@ class Columns(Record):
 
     @classmethod
     def infer(
-        cls, frame: pd.DataFrame, rows: np.ndarray, categorical: Collection[str], kept: Collection[str]
+        cls,
+        frame: pd.DataFrame,
+        y: np.ndarray,
+        rows: np.ndarray,
+        categorical: Collection[str],
+        kept: Collection[str],
     ) -> Self:
         """Columns in `kept` are never taken for labels. `rows` numbers the rows in messages."""
         numbers, counters = [], []
@@ -73,11 +80,14 @@ class Columns(Record):
                     counters.append(name)
                 else:
                     numbers.append(name)
-        if numbers or any(len(labels) > 1 for labels in categories.values()):
-            left_out.update(dict.fromkeys(counters, "a running ID"))
-        else:
+        scans = [name for name in counters if not _ID_NAME.fullmatch(name)]
+        if not numbers and all(len(labels) < 2 for labels in categories.values()):
             # With nothing else to learn from, a counter is a scan.
-            numbers = counters
+            scans = counters
+        elif scans and not _only_targets_follow_the_rows(y, [to_numbers(frame[name]) for name in numbers]):
+            scans = []
+        left_out.update({name: "a running ID" for name in counters if name not in scans})
+        numbers = list(frame.columns[frame.columns.isin([*numbers, *scans])])
         return cls(numbers=numbers, constants=constants, categories=categories, left_out=left_out)
 
 
@@ -93,6 +103,24 @@ def _are_unique_labels(codes: np.ndarray) -> bool:
     """Nearly every label stands on a row of its own, or on a row and its repeat."""
     filled = codes[codes >= 0]
     return bool(np.mean(np.bincount(filled)[filled] <= 2) > 0.8) and filled.max() > 0
+
+
+def _only_targets_follow_the_rows(y: np.ndarray, inputs: list[np.ndarray]) -> bool:
+    """Then a column that counts the rows is a real input, such as a turn, unless the file was sorted."""
+
+    def follows(values: np.ndarray) -> bool:
+        ranks = rankdata(values[:MAX_ORDER_ROWS])
+        ranks = (ranks - ranks.mean()) / (ranks.std() or 1.0)
+        drift = np.mean(ranks * np.linspace(-1, 1, len(ranks))) * 3**0.5
+        return bool(max(abs(drift), np.mean(ranks[1:] * ranks[:-1])) > 3.5 / len(ranks) ** 0.5)
+
+    targets = [pd.Series(values).dropna() for values in y.T]
+    sorted_by_target = any(
+        t.nunique() > 1 and (t.is_monotonic_increasing or t.is_monotonic_decreasing) for t in targets
+    )
+    return (
+        any(follows(t.to_numpy()) for t in targets) and not sorted_by_target and not any(map(follows, inputs))
+    )
 
 
 def _is_running_id(name: str, values: np.ndarray, rows: np.ndarray) -> bool:

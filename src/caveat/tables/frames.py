@@ -10,6 +10,9 @@ from sklearn.utils import check_array
 
 from caveat.errors import CaveatError
 
+TRUTH_WORDS = {"true": 1.0, "false": 0.0}
+MAX_WORDS_SEEN = 10_000
+
 
 def has_names(data: Any) -> bool:
     return isinstance(data, pd.DataFrame) and all(isinstance(name, str) for name in data.columns)
@@ -61,6 +64,12 @@ def to_numbers(column: pd.Series) -> np.ndarray:
     if column.dtype.kind in "biuf":
         return column.to_numpy(np.float64, na_value=np.nan)
     cells = column.to_numpy(object)
+    words = pd.unique(cells[~pd.isna(cells)][:MAX_WORDS_SEEN])
+    if len(words) and all(str(word).strip().lower() in TRUTH_WORDS for word in words):
+        # A text file has only words for what a data frame or a Parquet file holds as booleans.
+        return (
+            column.astype(str).str.strip().str.lower().map(TRUTH_WORDS).to_numpy(np.float64, na_value=np.nan)
+        )
     parsed = ~pd.isna(pd.to_numeric(cells, errors="coerce"))
     numbers = np.full(len(cells), np.nan)
     # pandas' own parser can be off in the last digit.
@@ -71,7 +80,10 @@ def to_numbers(column: pd.Series) -> np.ndarray:
 def to_labels(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Each cell's position among the distinct labels, or −1 if it is empty. 1, 1.0 and "1" are one label."""
     codes, values = pd.factorize(column)
-    numbers = to_numbers(pd.Series(np.asarray(values, dtype=object)))
+    cells = np.asarray(values, dtype=object)
+    numbers = to_numbers(
+        pd.Series([TRUTH_WORDS.get(str(cell).strip().lower(), cell) for cell in cells], dtype=object)
+    )
     texts = [
         f"{number:.17g}" if number.is_integer() else str(value).strip()
         for value, number in zip(values, numbers, strict=True)

@@ -8,7 +8,9 @@ from scipy.sparse.csgraph import connected_components
 SAMPLE_ROWS = 50_000
 MAX_COLUMNS = 40
 MAX_STARTS = 6
-MIN_CONFIGURATIONS = 10
+MIN_CONFIGURATIONS = 3
+MIN_LONE_VALUES = 10
+"""Fewer values of one column are the levels of a grid."""
 TIED_BELOW = 0.7
 """Columns vary together if they take fewer combinations than this share of what chance would give."""
 
@@ -70,6 +72,5 @@ def find_configurations(
 def _stands_alone(values: np.ndarray) -> bool:
     """One column also repeats because it is rounded, or scanned in even steps. Then it is just an input."""
     steps = np.diff(np.unique(values))
-    return (
-        len(steps) < len(values) / 5 and np.mean(np.isclose(steps, np.median(steps), rtol=1e-3, atol=0)) < 0.5
-    )
+    even = np.mean(np.isclose(steps, np.median(steps), rtol=1e-3, atol=0)) >= 0.5
+    return MIN_LONE_VALUES <= len(steps) + 1 < len(values) / 5 and not even

@@ -1,0 +1,37 @@
+"""The categories, and combinations of them, that have enough rows for the calibration to speak for them."""
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from caveat.records import Array, Record
+from caveat.tables.groups import distinct_rows, first_rows
+from caveat.tables.inputs import Cells
+
+MIN_GROUPS = 5
+USUAL_SHARE = 0.9
+"""If fewer rows than this are in familiar combinations, the calibration has seen unfamiliar ones."""
+
+
+class Familiar(Record):
+    columns: list[str]
+    codes: Array
+    """(combinations, columns)"""
+
+    def lacks(self, cells: Cells) -> np.ndarray:
+        asked = pd.MultiIndex.from_arrays([cells.codes[name].numpy() for name in self.columns])
+        return ~asked.isin(pd.MultiIndex.from_arrays(self.codes.T))
+
+    @classmethod
+    def find(cls, cells: Cells, groups: np.ndarray) -> list[Self]:
+        """For each category column, then for all of them together."""
+        found = []
+        for columns in [[name] for name in cells.codes] + [list(cells.codes)] * (len(cells.codes) > 1):
+            codes = np.column_stack([cells.codes[name].numpy() for name in columns])
+            combination = distinct_rows(codes)
+            independent = first_rows(combination * (groups.max() + 1) + groups)
+            usual = np.bincount(combination[independent]) >= MIN_GROUPS
+            if usual[combination].mean() >= USUAL_SHARE:
+                found.append(cls(columns=columns, codes=codes[first_rows(combination)[usual]]))
+        return found
