@@ -119,3 +119,9 @@ def test_rounded_copies_are_one_design_and_a_fine_scan_is_not():
     x = np.random.default_rng(0).standard_normal((200, 3))
     assert find_designs(np.vstack([x, x.round(4)])).tolist() == [*range(200)] * 2
     assert find_designs(np.tile(np.linspace(-1, 1, 3000), (10, 1)).T).max() == 2999
+
+
+def test_a_coarse_grid_gets_a_log_scale_only_over_many_decades():
+    x = np.indices((3, 3, 3)).reshape(3, -1).T - 1.0
+    assert not wants_log(x, np.exp(x.sum(axis=1)))
+    assert wants_log(x, np.exp(3 * x.sum(axis=1)))

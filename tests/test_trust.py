@@ -53,14 +53,14 @@ def test_rehearsal_leaves_bars_inside_as_they_were_and_without_it_outside_is_unr
 
 
 def test_rehearsal_raises_coverage_where_the_members_agree_and_are_wrong():
-    def kinked(x):
-        return np.abs(np.sin(9 * x.a)) + x.b
+    def rippled(x):
+        return 0.3 * np.sin(25 * x.a) + x.b
 
     x, far = table(400)[0], X_TEST.assign(a=1 + 0.25 * X_TEST.a)
     rehearsed, plain = (
-        default(network="mlp", rehearse=on).fit(x, kinked(x)).estimate(far) for on in (True, False)
+        default(network="mlp", rehearse=on).fit(x, rippled(x)).estimate(far) for on in (True, False)
     )
-    assert coverage(rehearsed, kinked(far)) > max(0.7, coverage(plain, kinked(far)) + 0.2)
+    assert coverage(rehearsed, rippled(far)) > max(0.85, coverage(plain, rippled(far)) + 0.1)
 
 
 def test_a_hole_is_named_and_covered():

@@ -7,6 +7,8 @@ import numpy as np
 SAMPLE_ROWS = 1500
 MIN_GAIN = 0.15
 """Of log-likelihood a row. A smaller gain is not worth turning the mean into a median."""
+COARSE_LEVELS = 4
+"""The nodes of so coarse a grid cannot show which scale is the smoother between them."""
 
 
 def wants_log(x: np.ndarray, y: np.ndarray) -> bool:
@@ -18,6 +20,8 @@ def wants_log(x: np.ndarray, y: np.ndarray) -> bool:
     low, high = np.quantile(y, [0.05, 0.95])
     if high > 1e5 * low:
         return True
+    if high < 1e3 * low and all(len(np.unique(column)) <= COARSE_LEVELS for column in x.T):
+        return False
     plain, logarithmic = _leave_one_out_errors(_quadratic_terms(x), np.column_stack([y, np.log(y)])).T
     gain = (
         np.log(np.abs(plain).mean() + 1e-15) - np.log(np.abs(logarithmic).mean() + 1e-15) - np.log(y).mean()
