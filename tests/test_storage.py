@@ -46,7 +46,7 @@ def test_a_reloaded_model_gives_the_same_answers(network, tmp_path):
 @pytest.mark.parametrize("path", sorted(MODELS.glob("*.caveat")), ids=lambda path: path.stem)
 def test_files_of_released_formats_still_give_their_answers(path):
     expected = pd.read_csv(path.with_suffix(".csv"), keep_default_na=False)
-    found = caveat.load(path).estimate(expected).to_frame()
+    found = caveat.load(path).estimate(expected).to_frame().drop(columns="trust_reason")
     pd.testing.assert_frame_equal(found, expected[found.columns], check_dtype=False, rtol=1e-3)
 
 
