@@ -1,11 +1,9 @@
 """Real tables fit, reload and predict. These skip without the reference data."""
 
-import io
-
 import numpy as np
-import pandas as pd
 import pytest
 from problems import coverage, default
+from sklearn.model_selection import KFold
 
 import caveat
 
@@ -28,7 +26,8 @@ def test_a_table_fits_from_the_command_line(run, data_dir, tmp_path, file, targe
     assert status == 0, err
     model, rows = caveat.load(saved), caveat.read_table(source)
     assert min(target.r2 for target in model.summary_.targets) > 0.8
-    written = pd.read_csv(io.StringIO(run("predict", saved, source)[1]), float_precision="round_trip")
+    run("predict", saved, source, "-o", tmp_path / "predicted.csv")
+    written = caveat.read_table(tmp_path / "predicted.csv")
     np.testing.assert_array_equal(
         written[[f"{name}_pred" for name in targets]].squeeze(), model.predict(rows)
     )
@@ -43,4 +42,9 @@ def test_matter_power_fits_and_reloads(data_dir, tmp_path):
     model.save(tmp_path / "power.caveat")
     np.testing.assert_array_equal(caveat.load(tmp_path / "power.caveat").predict(x), model.predict(x))
     assert model.score(x[40:], y[40:]) > 0.99
-    assert coverage(model.estimate(x[40:]), y[40:]).mean() > 0.8
+    # The bins miss together, so ten rows are too few to measure coverage: hold out each of the fifty.
+    covered = [
+        coverage(default().fit(x[train], y[train]).estimate(x[test]), y[test])
+        for train, test in KFold(5).split(x)
+    ]
+    assert np.mean(covered) > 0.8
