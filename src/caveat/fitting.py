@@ -88,7 +88,7 @@ def _sum_up(
     targets: list[TargetSummary],
 ) -> Summary:
     columns, source = table.inputs.columns, table.source
-    names = [*columns.numbers, *columns.categories]
+    names = columns.varying
     return Summary(
         rows=len(source.frame),
         skipped=len(source.frame) - len(table.y),

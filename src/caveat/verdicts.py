@@ -15,6 +15,7 @@ from caveat.calibration.territory import point_owners
 from caveat.calibration.widening import Widening
 from caveat.errors import CaveatError
 from caveat.estimate import Estimate
+from caveat.options import Limit
 from caveat.tables.frames import listing
 from caveat.tables.inputs import EMPTY, UNSEEN, Cells, InputEncoder
 
@@ -23,7 +24,6 @@ WIDE_HOLE = 0.105
 """As a share of an input's range: between the levels of a grid of eleven or more, a row is among the data."""
 CONSTANT_TOLERANCE = 1e-6
 
-Limit = float | str | None
 Tolerance = Limit | Sequence[Limit] | Mapping[str, Limit]
 
 
@@ -95,7 +95,7 @@ def judge_position(
     outside = in_gap | (position.remoteness.numpy() > 0)
     if not outside.any():
         return
-    names = [*inputs.columns.numbers, *inputs.columns.categories]
+    names = inputs.columns.varying
     offsets = np.zeros((len(points), len(names)))
     remote = outside & ~in_gap
     offsets[remote] = (

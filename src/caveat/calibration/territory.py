@@ -45,7 +45,7 @@ def measure_importance(
     predict: Callable[[Tensor], Tensor], inputs: InputEncoder, cells: Cells, rng: np.random.Generator
 ) -> np.ndarray:
     """How far predictions move when each input is swapped between rows, as a vector of length one."""
-    names = [*inputs.columns.numbers, *inputs.columns.categories]
+    names = inputs.columns.varying
     count = int(np.clip(IMPORTANCE_ROWS // len(names), 16, 256))
     sample, donors = (cells.rows(rng.integers(len(cells), size=count)) for _ in range(2))
     usual = predict(inputs.encode(sample))

@@ -61,25 +61,21 @@ class Ensemble(Record):
         hedged, share = blend(predictions, torch.from_numpy(self.hedged_weights)), between[:, None]
         mean = blended.mean.lerp(hedged.mean, share)
         # The hedge favours kinds that agree, so their disagreement alone understates its error.
-        return blended._replace(mean=mean), 2 * share**2 * hedged.disagreement + (
-            mean - blended.mean
-        ) ** 2 / 2
+        unsettled = 2 * share**2 * hedged.disagreement + (mean - blended.mean) ** 2 / 2
+        return blended._replace(mean=mean), unsettled
 
     def correlation(self, x: Tensor, other: Tensor) -> Tensor:
         """Of the model's errors at paired rows, from how its members and its kinds move together."""
-        weights = torch.from_numpy(self.weights)[:, None]
+        weights, rows = torch.from_numpy(self.weights)[:, None], (x, other)
+        means = [torch.stack([net(side).mean.double().mean(0) for net in self.networks]) for side in rows]
+        offsets = [mean - (weights * mean).sum(dim=0) for mean in means]
 
-        def covariance(first: Tensor, second: Tensor) -> Tensor:
-            within = torch.stack([network.covariance(first, second).double() for network in self.networks])
-            means = [
-                torch.stack([net(rows).mean.double().mean(0) for net in self.networks])
-                for rows in (first, second)
-            ]
-            offsets = [mean - (weights * mean).sum(dim=0) for mean in means]
-            return (weights * (within + offsets[0] * offsets[1])).sum(dim=0)
+        def covariance(i: int, j: int) -> Tensor:
+            within = torch.stack([net.covariance(rows[i], rows[j]).double() for net in self.networks])
+            return (weights * (within + offsets[i] * offsets[j])).sum(dim=0)
 
-        size = (covariance(x, x) * covariance(other, other)).clamp(min=1e-300).sqrt()
-        return (covariance(x, other) / size).clamp(-1, 1)
+        size = (covariance(0, 0) * covariance(1, 1)).clamp(min=1e-300).sqrt()
+        return (covariance(0, 1) / size).clamp(-1, 1)
 
 
 @dataclass(frozen=True)

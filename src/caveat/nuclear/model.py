@@ -13,9 +13,10 @@ from caveat.files import PathLike
 from caveat.nuclear.formulas import BASELINE, FEATURES
 from caveat.nuclear.masses import ESTIMATED
 from caveat.nuclear.quantities import BINDING, check_quantity, daughters
+from caveat.options import Limit
 from caveat.surrogate import Surrogate, load
 from caveat.tables.frames import find_column, listing, to_numbers
-from caveat.verdicts import VERDICTS, Limit, Tolerance, for_each_target
+from caveat.verdicts import VERDICTS, Tolerance, for_each_target
 
 FEWEST_NUCLEONS = 6
 """Of each kind. Lighter nuclei are clusters, not drops, and would spoil the baseline."""

@@ -38,6 +38,11 @@ class Columns(Record):
     def needed(self) -> list[str]:
         return [*self.numbers, *self.constants, *self.categories]
 
+    @property
+    def varying(self) -> list[str]:
+        """The inputs in the order that importances and distances use."""
+        return [*self.numbers, *self.categories]
+
     @classmethod
     def infer(
         cls,
