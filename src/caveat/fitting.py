@@ -6,7 +6,8 @@ from scipy import special
 
 from caveat.calibration.configurations import Configurations
 from caveat.calibration.inside import Calibration, Checked, HeldOutRows
-from caveat.calibration.rehearsal import rehearse
+from caveat.calibration.rehearsal import Scene, rehearse
+from caveat.calibration.support import ABOVE, BELOW
 from caveat.calibration.territory import Territory, measure_importance
 from caveat.calibration.widening import Widening
 from caveat.methods.ensemble import Training
@@ -16,7 +17,9 @@ from caveat.model import HeldOutSample, Model
 from caveat.options import Options
 from caveat.preparation import Prepared
 from caveat.progress import stage
-from caveat.summary import Summary, TargetSummary
+from caveat.simulated import Simulated
+from caveat.summary import SceneSummary, Summary, TargetSummary
+from caveat.tables.inputs import Cells
 from caveat.tables.targets import baseline_leverage
 
 MAX_SAMPLE_ROWS = 2000
@@ -76,7 +79,8 @@ def fit_model(table: Prepared, options: Options) -> Model:
         widening=widening,
         configurations=configurations,
         sample=_thinned(sample, rng),
-        summary=_sum_up(table, territory, importance, [scene.input for scene in scenes], targets),
+        summary=_sum_up(table, territory, importance, scenes, targets),
+        simulated=Simulated.of(Cells.read(source.frame, inputs.columns), table.rows, task.rng(10)),
     )
 
 
@@ -84,7 +88,7 @@ def _sum_up(
     table: Prepared,
     territory: Territory,
     importance: np.ndarray,
-    rehearsed: list[int],
+    scenes: list[Scene],
     targets: list[TargetSummary],
 ) -> Summary:
     columns, source = table.inputs.columns, table.source
@@ -105,8 +109,23 @@ def _sum_up(
         configuration=[names[j] for j in territory.configuration],
         configurations=territory.groups.max() + 1 if territory.configuration else 0,
         strays=table.strays(),
-        rehearsed=[names[j] for j in dict.fromkeys(rehearsed)],
+        rehearsed=[names[j] for j in dict.fromkeys(scene.input for scene in scenes)],
         targets=targets,
+        scenes=[_sum_up_scene(scene, names[scene.input]) for scene in scenes],
+    )
+
+
+def _sum_up_scene(scene: Scene, name: str) -> SceneSummary:
+    inside, outside = (
+        [None if np.isnan(error) else error for error in errors.square().nanmean(dim=0).sqrt().tolist()]
+        for errors in (scene.error[: scene.controls], scene.error[scene.controls :])
+    )
+    return SceneSummary(
+        input=name,
+        removed="lowest" if scene.side == BELOW else "highest" if scene.side == ABOVE else "middle",
+        rows=len(scene.error) - scene.controls,
+        error_inside=inside,
+        error_outside=outside,
     )
 
 

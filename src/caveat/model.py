@@ -16,6 +16,7 @@ from caveat.estimate import Estimate
 from caveat.methods.ensemble import Ensemble
 from caveat.methods.learner import ROWS_AT_ONCE
 from caveat.records import Array, Record
+from caveat.simulated import Simulated
 from caveat.summary import Summary
 from caveat.tables.inputs import Cells, InputEncoder, with_features
 from caveat.tables.targets import TargetEncoder, baseline_terms
@@ -55,6 +56,7 @@ class Model(Record):
     configurations: Configurations | None
     sample: HeldOutSample
     summary: Summary
+    simulated: Simulated | None = None
 
     def estimate(self, cells: Cells, index: pd.Index) -> Estimate:
         """Memory beyond the result does not grow with the number of rows."""

@@ -36,6 +36,7 @@ class Options(Record):
     device: str
     random_state: Annotated[int, Field(ge=0)] | None
     progress: bool
+    warm_start: bool = False
 
     @field_validator("random_state", mode="before")
     @classmethod

@@ -9,6 +9,7 @@ import torch
 
 from caveat.errors import CaveatError
 from caveat.methods.learner import Task
+from caveat.model import Model
 from caveat.options import Options
 from caveat.tables.columns import Columns
 from caveat.tables.expressions import names_in
@@ -38,11 +39,12 @@ class Source:
     outputs: pd.DataFrame
     groups: pd.DataFrame | None
     censored: Any
+    representative: Any
     named: bool
     flat: bool
 
     @classmethod
-    def of(cls, X: Any, y: Any, groups: Any, censored: Any) -> Self:
+    def of(cls, X: Any, y: Any, groups: Any, censored: Any, representative: Any) -> Self:
         if y is None:
             raise CaveatError("Surrogate requires y to be passed, but the target y is None.")
         frame, y = as_frame(X, "x"), y if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(y)
@@ -60,7 +62,7 @@ class Source:
                 raise CaveatError(
                     f"groups needs a label for each of the {len(frame)} rows; got {len(groups)}."
                 )
-        return cls(frame, outputs, groups, censored, has_names(X), flat)
+        return cls(frame, outputs, groups, censored, representative, has_names(X), flat)
 
 
 def _named_column(values: Any, default: str) -> pd.DataFrame:
@@ -84,7 +86,7 @@ class Prepared:
     task: Task
 
     @classmethod
-    def of(cls, source: Source, options: Options) -> Self:
+    def of(cls, source: Source, options: Options, previous: Model | None) -> Self:
         frame, outputs = source.frame, source.outputs
         y = read_targets(outputs)
         for name, count in zip(outputs, np.isfinite(y).sum(axis=0), strict=True):

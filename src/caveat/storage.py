@@ -16,7 +16,8 @@ from caveat.options import Options
 from caveat.records import Record
 
 FORMAT = "caveat"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 lacks only fields that have defaults, so it needs no migration."""
 MAX_BYTES = 4 * 2**30
 
 
@@ -63,10 +64,10 @@ def read_model(path: PathLike) -> Contents:
 def _check_format(header: dict[str, str], path: PathLike) -> None:
     if header.get("format") != FORMAT:
         raise CaveatError(f"{path} is a safetensors file, but not a caveat model.")
-    if header.get("format_version") != str(FORMAT_VERSION):
+    if header.get("format_version") not in [str(version + 1) for version in range(FORMAT_VERSION)]:
         raise CaveatError(
-            f"{path} has model format {header.get('format_version')}, and this release reads format "
-            f"{FORMAT_VERSION}. Upgrade caveat to open it."
+            f"{path} has model format {header.get('format_version')}, and this release reads formats "
+            f"up to {FORMAT_VERSION}. Upgrade caveat to open it."
         )
 
 

@@ -1,6 +1,9 @@
 """What a fit did and how well it does, for people to read."""
 
+from typing import Literal
+
 import pandas as pd
+from pydantic import Field
 
 from caveat.records import Record
 from caveat.tables.frames import listing
@@ -25,6 +28,18 @@ class TargetSummary(Record):
     blend: dict[str, float]
 
 
+class SceneSummary(Record):
+    """One rehearsal: members were trained without a part of an input's range, then asked about it."""
+
+    input: str
+    removed: Literal["lowest", "highest", "middle"]
+    rows: int
+    error_inside: list[float | None]
+    """For each target, the RMS error in units of its spread, on rows held out at random."""
+    error_outside: list[float | None]
+    """The same on the removed rows."""
+
+
 class Summary(Record):
     rows: int
     skipped: int
@@ -42,6 +57,7 @@ class Summary(Record):
     strays: list[str]
     """Values so far from the rest of their column that they may be mistakes."""
     targets: list[TargetSummary]
+    scenes: list[SceneSummary] = Field(default_factory=list)
 
     def __str__(self) -> str:
         skipped = f"; {self.skipped:,} skipped, with no target value" if self.skipped else ""

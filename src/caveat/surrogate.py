@@ -10,17 +10,22 @@ import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
+from torch import nn
 
 from caveat.combinations import Function, difference_of_rows, function_of_outputs
 from caveat.errors import CaveatError, CaveatWarning
 from caveat.estimate import DEFAULT_LEVEL, Estimate, check_level
+from caveat.export.graph import write_graph
+from caveat.export.module import as_module
 from caveat.files import PathLike
 from caveat.fitting import fit_model
+from caveat.methods.learner import CURVE_COLUMNS
 from caveat.metrics import score
 from caveat.model import Model
 from caveat.options import Options
 from caveat.preparation import Prepared, Source
 from caveat.reach import find_reach
+from caveat.selection.pool import choose_from_pool
 from caveat.storage import Contents, read_model, write_model
 from caveat.summary import Summary
 from caveat.tables.frames import as_frame, has_names, listing
@@ -68,6 +73,8 @@ class Surrogate(RegressorMixin, BaseEstimator):
         The same seed repeats a fit on the same machine. Global random state is never used.
     progress
         Whether long work shows its progress on standard error.
+    warm_start
+        Whether `fit` starts from the weights of the last fit, whose rows must come first, unchanged.
     """
 
     def __init__(
@@ -94,6 +101,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
         device: str = "cpu",
         random_state: int | np.random.RandomState | None = None,
         progress: bool = True,
+        warm_start: bool = False,
     ) -> None:
         self.method = method
         self.network = network
@@ -116,17 +124,23 @@ class Surrogate(RegressorMixin, BaseEstimator):
         self.device = device
         self.random_state = random_state
         self.progress = progress
+        self.warm_start = warm_start
 
-    def fit(self, X: Any, y: Any, groups: Any = None, censored: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, censored: Any = None, representative: Any = None
+    ) -> Self:
         """`y` may have many columns, and an empty, NaN or infinite value in it is a failed run.
 
         Rows with the same label in `groups` are held out together, so error bars hold for new groups.
         `censored` flags the rows, or the values, at which the target is only a lower bound.
+        `representative` flags the rows that are a random sample of those that will be asked about, where
+        others were chosen. Reported error and coverage then rest on these alone.
         """
         options = Options.check(self.get_params())
-        source = Source.of(X, y, groups, censored)
+        source = Source.of(X, y, groups, censored, representative)
         read_tolerance(options.tolerance, list(source.outputs))
-        self.model_, self.options_ = fit_model(Prepared.of(source, options), options), options
+        previous = getattr(self, "model_", None) if self.warm_start else None
+        self.model_, self.options_ = fit_model(Prepared.of(source, options, previous), options), options
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
@@ -148,9 +162,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
         """Predictions with error bars and verdicts. The interval at `level` is held to `tolerance`."""
         check_level(level)
         cells, index = self._read(X)
-        return judge_width(
-            self.model_.estimate(cells, index), self.tolerance if tolerance is None else tolerance, level
-        )
+        return judge_width(self.model_.estimate(cells, index), self._tolerance(tolerance), level)
 
     def estimate_function(
         self,
@@ -211,6 +223,32 @@ class Surrogate(RegressorMixin, BaseEstimator):
         lines = [find_reach(self.model_, frame, name, estimate) for name in names]
         return pd.DataFrame(lines, pd.Index(names, name="input"))
 
+    def suggest(
+        self,
+        pool: Any,
+        n: int = 10,
+        *,
+        rule: str = "diverse",
+        groups: Any = None,
+        pending: Any = None,
+        random_state: int | None = None,
+    ) -> np.ndarray:
+        """The positions of the rows of `pool` to simulate next: none simulated, `pending` or repeated.
+
+        `rule` is "diverse", "variance" or "random". With `groups`, `n` whole groups are chosen.
+        """
+        waiting = None if pending is None else self._read(pending)[0]
+        seed = self.options_.random_state if random_state is None else random_state
+        return choose_from_pool(self._fitted, self._read(pool)[0], n, rule, groups, waiting, seed)
+
+    def to_torch(self, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL) -> nn.Module:
+        """A differentiable module from `inputs_`, in your units, to mean, std, lower, upper and trust."""
+        return as_module(self._fitted, self.inputs_, self._tolerance(tolerance), level)
+
+    def export(self, path: PathLike, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL) -> None:
+        """Writes the same as one ONNX file."""
+        write_graph(path, self._fitted, self.inputs_, self._tolerance(tolerance), level)
+
     def save(self, path: PathLike) -> None:
         model = self._fitted
         options = {**self.options_.model_dump(), "tolerance": self.tolerance, "device": "cpu"}
@@ -220,6 +258,12 @@ class Surrogate(RegressorMixin, BaseEstimator):
     def summary_(self) -> Summary:
         """Columns used and left out, rows skipped and held out, held-out error and coverage. Print it."""
         return self._fitted.summary
+
+    @property
+    def training_curve_(self) -> pd.DataFrame:
+        """RMS errors by step, in units of the targets' spread. Empty if no network was trained by steps."""
+        curve = self._fitted.ensemble.curve
+        return pd.DataFrame([] if curve is None else curve, columns=CURVE_COLUMNS)
 
     @property
     def targets_(self) -> list[str]:
@@ -250,6 +294,9 @@ class Surrogate(RegressorMixin, BaseEstimator):
         tags.target_tags.multi_output = True
         tags.input_tags.string = True
         return tags
+
+    def _tolerance(self, tolerance: Tolerance) -> Tolerance:
+        return self.tolerance if tolerance is None else tolerance
 
     def _frame(self, X: Any) -> pd.DataFrame:
         """Columns are matched by name where both sides have names, and otherwise by position."""

@@ -7,7 +7,21 @@ from typing import Any
 
 import typer
 
-from caveat.cli import demo, evaluate, fit, nuclear, predict, reach
+from caveat.cli import (
+    aperture,
+    compare,
+    demo,
+    evaluate,
+    export,
+    fit,
+    learn,
+    nuclear,
+    predict,
+    reach,
+    report,
+    suggest,
+    tune,
+)
 from caveat.errors import CaveatError, CaveatWarning
 
 app = typer.Typer(
@@ -17,8 +31,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, fit.fit, predict.predict, evaluate.evaluate, reach.reach):
+for command in (
+    demo.demo,
+    fit.fit,
+    predict.predict,
+    evaluate.evaluate,
+    reach.reach,
+    report.report,
+    compare.compare,
+    tune.tune,
+    suggest.suggest,
+    learn.learn,
+    export.export,
+):
     app.command()(command)
+app.add_typer(aperture.app, name="aperture")
 app.add_typer(nuclear.app, name="nuclear")
 
 

@@ -48,6 +48,7 @@ class Ensemble(Record):
     """(kinds, targets)"""
     hedged_weights: Array
     """The weights between the levels of a grid."""
+    curve: Array | None = None
 
     def predict(self, x: Tensor, between: Tensor | None = None) -> tuple[Blended, Tensor]:
         """`between` runs from 0 on the data's levels to 1 well between them, for each row.
@@ -118,6 +119,7 @@ class Training:
             labels=[learner.label for learner in learners],
             weights=weights[chosen],
             hedged_weights=hedged[chosen],
+            curve=next((fit.curve for _, fit in fitted if fit.curve is not None), None),
         )
         return cls(ensemble, learners, blend([fit.held_out for fit in fits], row_weights), surplus.sum(dim=0))
 

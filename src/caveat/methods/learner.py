@@ -1,6 +1,7 @@
 """What each way of making members must offer, and how members are reduced to one prediction."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -14,6 +15,7 @@ from caveat.training.data import TrainingSet
 from caveat.training.folds import Folds
 
 ROWS_AT_ONCE = 2048
+CURVE_COLUMNS = ["step", "epoch", "training_rms", "held_out_rms"]
 
 
 class Prediction(NamedTuple):
@@ -31,7 +33,7 @@ class Prediction(NamedTuple):
         mean = members.mean.double()
         centre = mean.mean(dim=0)
         spread = (mean - centre).square().sum(dim=0) / max(len(mean) - 1, 1)
-        noise, variance = (field.expand_as(mean).mean(dim=0).double() for field in members[1:])
+        noise, variance = (part.expand_as(mean).mean(dim=0).double() for part in members[1:])
         return cls(centre, noise, spread, variance)
 
     @classmethod
@@ -52,6 +54,8 @@ class Task:
     folds: Folds
     originals: np.ndarray
     """For each row, the first that has the same inputs and targets."""
+    previous: Mapping[str, Network] = field(default_factory=dict)
+    """For a warm start: the networks of an earlier fit, by their learners' labels."""
 
     @cached_property
     def distinct(self) -> np.ndarray:
@@ -68,6 +72,8 @@ class Fitted(NamedTuple):
     """Of `folds.rows`, each by members that never saw its group."""
     surplus: float
     """The share of `spread` by which the few members that left a row out miss by more than all would."""
+    curve: np.ndarray | None = None
+    """(checks, `CURVE_COLUMNS`)"""
 
 
 class Learner(Protocol):
@@ -103,7 +109,7 @@ class AskedRows:
 
     def predict(self, network: Network) -> Prediction:
         members = network(self.x.to(next(network.buffers()).device))
-        fields = (field.expand_as(members.mean).cpu().flatten(0, 1)[self.answers] for field in members)
+        fields = (part.expand_as(members.mean).cpu().flatten(0, 1)[self.answers] for part in members)
         return Prediction.of(Members(*fields))
 
 

@@ -1,0 +1,5 @@
+"""`caveat compare`."""
+
+
+def compare() -> None:
+    raise NotImplementedError

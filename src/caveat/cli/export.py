@@ -1,0 +1,5 @@
+"""`caveat export`."""
+
+
+def export() -> None:
+    raise NotImplementedError

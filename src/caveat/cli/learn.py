@@ -1,0 +1,5 @@
+"""`caveat learn`."""
+
+
+def learn() -> None:
+    raise NotImplementedError

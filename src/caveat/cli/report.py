@@ -1,0 +1,5 @@
+"""`caveat report`."""
+
+
+def report() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`caveat suggest`."""
+
+
+def suggest() -> None:
+    raise NotImplementedError

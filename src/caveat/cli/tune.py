@@ -1,0 +1,5 @@
+"""`caveat tune`."""
+
+
+def tune() -> None:
+    raise NotImplementedError
