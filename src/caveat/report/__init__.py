@@ -1,0 +1,1 @@
+"""Pages and plots that show what a model can be used for."""
