@@ -1,0 +1,96 @@
+"""Jobs on a Dask cluster that the user has started.
+
+Dask runs a task in a thread, which cannot be killed and whose crash takes other tasks with it. So each task
+hands its job to a worker process, as on one machine, and time limits and crashes mean the same everywhere.
+"""
+
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from itertools import islice
+from typing import Any
+
+from distributed import Client, Future, KilledWorker, as_completed, get_worker
+
+from caveat.errors import CaveatError
+from caveat.running.crew import Crew
+from caveat.running.outcome import Outcome
+
+BACKLOG = 1000
+"""Tasks queued beyond the cluster's threads: enough for an adaptive cluster to see that it should grow."""
+SECONDS_TO_CONNECT = 10
+SECONDS_BEFORE_DISMISSAL = 60.0
+
+_crews: dict[str, Crew] = {}
+"""On a Dask worker: the crew of each driver that has sent it work."""
+
+
+class Cluster:
+    def __init__(self, scheduler: Any, simulation: bytes, timeout: float | None) -> None:
+        is_file = isinstance(scheduler, str | os.PathLike) and os.fspath(scheduler).endswith(".json")
+        if is_file and not os.path.isfile(scheduler):
+            raise CaveatError(f"The scheduler file must exist; got {scheduler}.")
+        where = {"scheduler_file": os.fspath(scheduler)} if is_file else {"address": scheduler}
+        try:
+            self._client = Client(**where, timeout=SECONDS_TO_CONNECT, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise CaveatError(f"Cannot reach a Dask scheduler at {scheduler}: {error}.") from None
+        self._driver = secrets.token_hex(8)
+        self._shared = (self._driver, simulation, timeout)
+
+    @property
+    def workers(self) -> int:
+        return sum(self._client.nthreads().values())
+
+    def run(self, jobs: Iterator[tuple[str, bytes]], store: Callable[[list[Outcome]], None]) -> None:
+        running: dict[Future, str] = {}
+        arrivals = as_completed(loop=self._client.loop)
+        most = self.workers + BACKLOG
+        try:
+            while True:
+                for key, job in islice(jobs, most - len(running)):
+                    name = f"caveat-{secrets.token_hex(16)}"
+                    future = self._client.submit(_task, *self._shared, key.encode(), job, key=name)
+                    running[future] = key
+                    arrivals.add(future)
+                if not running:
+                    return
+                future = next(arrivals)
+                outcome = _outcome(future, running[future])
+                # While a future is held, Dask would compute it again if its worker died.
+                future.release()
+                del running[future]
+                store([outcome])
+        finally:
+            for future in running:
+                future.release()
+
+    def close(self) -> None:
+        if self._client.status == "running":
+            self._client.run(_dismiss, self._driver, on_error="ignore")
+        self._client.close()
+
+
+def _outcome(future: Future, key: str) -> Outcome:
+    try:
+        return future.result()
+    except KilledWorker:
+        return Outcome(key, "crashed", "Every Dask worker that took this job died.")
+    except CancelledError:
+        raise CaveatError("The Dask scheduler is gone. Finished results are kept; run again.") from None
+
+
+def _task(driver: str, simulation: bytes, timeout: float | None, key: bytes, job: bytes) -> Outcome:
+    """`key` is in bytes because Dask would replace text that happens to name a task."""
+    for other in [crew for name, crew in list(_crews.items()) if name != driver]:
+        other.dismiss(SECONDS_BEFORE_DISMISSAL)  # Its driver may have been killed.
+    worker = get_worker()
+    task = worker.state.tasks.get(worker.get_current_task())
+    crew = _crews.setdefault(driver, Crew(simulation, 1, timeout))
+    return crew.run(key.decode(), job, abandoned=lambda: task is None or task.state == "cancelled")
+
+
+def _dismiss(driver: str) -> None:
+    if crew := _crews.pop(driver, None):
+        crew.dismiss()
