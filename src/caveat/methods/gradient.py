@@ -18,6 +18,7 @@ PILOT_STEPS = 250
 PRECISE = 0.03
 """A pilot's error, in units of the target's spread."""
 REHEARSAL_WIDTH = 32
+CURVE_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,11 @@ class GradientLearner:
         if len(self.task.data.y) > PILOT_ABOVE_ROWS and self.waves:
             self._pilot(left_out[:2], part(advance, PILOT_SHARE))
             advance = part(advance, 1 - PILOT_SHARE)
-        network, held_out, history = self._train_and_score(
+        network, held_out, history, curve = self._train_and_score(
             left_out, self.task.folds.rows, self.schedule, advance
         )
         self.best_step = min(history, key=lambda check: check[1])[0]
-        return Fitted(network.cpu(), held_out, 1 / 2 - 1 / len(left_out))
+        return Fitted(network.cpu(), held_out, 1 / 2 - 1 / len(left_out), curve)
 
     def rehearse(self, cuts: list[Cut], thorough: bool, advance: Advance) -> Prediction:
         used, asked = cut_masks(cuts, 2, self.task.data.x)
@@ -104,21 +105,30 @@ class GradientLearner:
 
     def _train_and_score(
         self, left_out: np.ndarray, rows: np.ndarray, schedule: Schedule, advance: Advance
-    ) -> tuple[Network, Prediction, list[tuple[int, float]]]:
+    ) -> tuple[Network, Prediction, list[tuple[int, float]], np.ndarray]:
         rng = self.task.rng(0)
         network = self._initial(len(left_out), self.width, rng)
         sample = self.task.data.rows(rows)
         asked = AskedRows(sample.x, left_out[:, rows])
+        seen = rows[:: 1 + len(rows) // CURVE_ROWS]
+        # The first two members that trained on each row, to match the two that left it out.
+        trained, known = ~left_out[:, seen], self.task.data.rows(seen)
+        recalled = AskedRows(known.x, trained & (trained.cumsum(axis=0) <= 2))
+        errors = []
 
         def score(members: Network) -> float:
             """On a log scale, so that every target counts; with the mean error, so that no row decides."""
             error = residual(asked.predict(members).mean, sample.y, sample.censored)
+            misfit = residual(recalled.predict(members).mean, known.y, known.censored)
+            errors.append([float(each.square().nanmean().sqrt()) for each in (misfit, error)])
             return float(
                 (error.square().nanmean(0).sqrt() * error.abs().nanmean(0) + 1e-12).log().nanmean() / 2
             )
 
         history = train(network, self.task.data, torch.from_numpy(~left_out), schedule, rng, score, advance)
-        return network, asked.predict(network), history
+        steps = np.array([step for step, _ in history])
+        epochs = steps * schedule.batch_size / np.mean(np.count_nonzero(~left_out, axis=1))
+        return network, asked.predict(network), history, np.column_stack([steps, epochs, errors])
 
     def _initial(self, members: int, width: int, rng: np.random.Generator) -> Network:
         data = self.task.data
