@@ -43,7 +43,7 @@ def test_other_optimisers_and_losses_learn(options):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "magic"}, "method should be 'ensemble'; got 'magic'"),
+        ({"method": "magic"}, "method should be 'ensemble', .* or 'constant'; got 'magic'"),
         ({"members": 5}, "members should be a multiple of 2"),
         ({"device": "cuda:99"}, "device must be one that this machine has"),
         ({"tolerance": "-1"}, "tolerance must be a positive number"),

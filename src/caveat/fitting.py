@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from scipy import special
+from torch import nn
 
 from caveat.calibration.configurations import Configurations
 from caveat.calibration.inside import Calibration, Checked, HeldOutRows
@@ -10,8 +11,10 @@ from caveat.calibration.rehearsal import Scene, rehearse
 from caveat.calibration.support import ABOVE, BELOW
 from caveat.calibration.territory import Territory, measure_importance
 from caveat.calibration.widening import Widening
-from caveat.methods.ensemble import Training
-from caveat.methods.gradient import GradientSettings
+from caveat.choice import published_learner
+from caveat.methods.architecture import gradient_settings
+from caveat.methods.ensemble import Training, choose_learners
+from caveat.methods.learner import Learner
 from caveat.metrics import r_squared, root_mean_square
 from caveat.model import HeldOutSample, Model
 from caveat.options import Options
@@ -25,13 +28,20 @@ from caveat.tables.targets import baseline_leverage
 MAX_SAMPLE_ROWS = 2000
 
 
-def fit_model(table: Prepared, options: Options) -> Model:
+def fit_model(table: Prepared, options: Options, module: nn.Module | None) -> Model:
+    learners: list[Learner] = []
+    if not options.blended:
+        table, published = published_learner(table, options, module)
+        learners.append(published)
     task, inputs, source = table.task, table.inputs, table.source
     rng, held_out = task.rng(8), task.folds.rows
-    territory = Territory(task, inputs, table.cells, table.designs, detect=source.groups is None)
-    settings = GradientSettings(**options.model_dump(include=set(GradientSettings.__dataclass_fields__)))
+    territory = Territory(
+        task, inputs, table.cells, table.designs, detect=source.groups is None and not options.trained
+    )
+    probes = territory.probes()
+    learners = learners or choose_learners(task, options.network, gradient_settings(options), len(probes) > 0)
     with stage("Training", options.progress) as advance, torch.enable_grad():
-        training = Training.run(task, options.network, settings, territory.probes(), advance)
+        training = Training.run(task, learners, probes, advance)
 
     importance = measure_importance(lambda x: training.ensemble.predict(x)[0].mean, inputs, table.cells, rng)
     domain, anchor_rows = territory.domain(importance)
@@ -44,13 +54,13 @@ def fit_model(table: Prepared, options: Options) -> Model:
     )
     calibration, checked = Calibration.fit(training, rows, table.targets.resolution, rng)
     if not options.calibrate:
-        calibration = calibration.raw(training.ensemble.weights)
+        calibration = calibration.raw(training.ensemble.weights, noise=options.method == "ensemble")
     inside = calibration.squared_scale(training.held_out, rows.sparsity).numpy()
     if not options.calibrate:
         checked = checked._replace(scale=np.sqrt(inside))
 
     scenes, widening, configurations = [], None, None
-    if options.rehearse:
+    if options.rehearses:
         with stage("Rehearsing extrapolation", options.progress) as advance, torch.enable_grad():
             scenes = rehearse(task, training, territory, domain, anchor_rows, advance)
     if scenes:

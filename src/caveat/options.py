@@ -1,42 +1,47 @@
 """The settings of a fit, checked."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import torch
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
+from torch import nn
 
 from caveat.errors import CaveatError
-from caveat.records import Record
+from caveat.methods.recipe import Recipe
 
 Limit = float | str | None
 
 
-class Options(Record):
+class Options(Recipe):
     """`Surrogate` documents each one."""
 
-    method: Literal["ensemble"]
-    network: Literal["auto", "mlp", "small", "gp"]
-    calibrate: bool
-    rehearse: bool
+    rehearse: bool | None
     tolerance: Limit | list[Limit] | dict[str, Limit]
     features: dict[str, str] | None
     baseline: list[str] | None
     inputs: list[str] | None
     categorical: list[str] | None
     log_target: bool | list[bool | None] | dict[str, bool | None] | None
-    members: Annotated[int, Field(ge=4, le=256, multiple_of=2)] | None
-    width: Annotated[int, Field(ge=1, le=4096)] | None
-    depth: Annotated[int, Field(ge=1, le=32)] | None
-    steps: Annotated[int, Field(ge=1)] | None
-    batch_size: Annotated[int, Field(ge=1)] | None
-    learning_rate: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None
-    optimizer: Literal["soap", "adam", "sgd"]
-    loss: Literal["likelihood", "mse", "mae"]
-    device: str
     random_state: Annotated[int, Field(ge=0)] | None
     progress: bool
     warm_start: bool = False
+
+    @property
+    def rehearses(self) -> bool:
+        """By default, but not where that would change a paper's raw bars, or nothing can be trained."""
+        if self.rehearse is None:
+            return (self.calibrate or self.method == "ensemble") and not self.trained
+        return self.rehearse
+
+    @model_validator(mode="after")
+    def _leave_a_trained_module_its_units(self) -> Self:
+        for name in ("rehearse", "features", "baseline", "categorical", "log_target") * self.trained:
+            if value := getattr(self, name):
+                raise ValueError(
+                    f"{name} has no meaning with a module that is trained already; got {value!r}"
+                )
+        return self
 
     @field_validator("random_state", mode="before")
     @classmethod
@@ -45,10 +50,13 @@ class Options(Record):
 
     @classmethod
     def check(cls, parameters: dict[str, Any]) -> Self:
+        network = "module" if isinstance(parameters["network"], nn.Module) else parameters["network"]
         try:
-            options = cls(**{**parameters, "device": str(parameters["device"])})
+            options = cls(**{**parameters, "network": network, "device": str(parameters["device"])})
         except ValidationError as error:
             problem = error.errors()[0]
+            if not problem["loc"]:
+                raise CaveatError(f"{problem['ctx']['error']}.") from None
             requirement = problem["msg"].removeprefix("Input ")
             raise CaveatError(f"{problem['loc'][0]} {requirement}; got {problem['input']!r}.") from None
         present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]

@@ -19,9 +19,11 @@ from caveat.export.graph import write_graph
 from caveat.export.module import as_module
 from caveat.files import PathLike
 from caveat.fitting import fit_model
+from caveat.members import dropout_sites, predict_members
 from caveat.methods.learner import CURVE_COLUMNS
 from caveat.metrics import score
 from caveat.model import Model
+from caveat.networks import Custom
 from caveat.options import Options
 from caveat.preparation import Prepared, Source
 from caveat.reach import find_reach
@@ -39,14 +41,18 @@ class Surrogate(RegressorMixin, BaseEstimator):
     Parameters
     ----------
     method
-        How members come to differ: "ensemble".
+        How members come to differ: "ensemble", or the papers' "bagging", "bootstrap", "dropout", "mixed",
+        "epochs", "laplace" or "constant".
     network
         "auto" blends the kinds that suit the table by their held-out errors. "mlp" (gradient-trained),
-        "small" (Levenberg–Marquardt) or "gp" (Gaussian process) forces one.
+        "small" (Levenberg–Marquardt) or "gp" (Gaussian process) forces one. The papers' networks are "relu",
+        "transformer" and "transformer-paper". Or your own `torch.nn.Module`, from (rows, inputs) to
+        (rows, targets).
     calibrate
-        False gives the members' own variance as a Gaussian, whose intervals promise nothing.
+        False gives the members' own variance as a Gaussian, as published; it promises nothing.
     rehearse
         Whether to learn how errors grow outside the data. If not, every row outside is unreliable.
+        None is yes, except for a published method that is raw, and for a trained module.
     tolerance
         The error that you can accept: a number in the target's units, or text such as "5%". One for
         all targets, a list, or a dictionary by name. A row whose interval allows more is unreliable.
@@ -62,13 +68,28 @@ class Surrogate(RegressorMixin, BaseEstimator):
         Whether to model a target's logarithm; given like `tolerance`. None decides from the data.
     members, width, depth, steps, batch_size, learning_rate
         Of the gradient-trained networks; None follows the size of the table. `steps` also caps the
-        iterations of the other kinds.
+        iterations of the other kinds. With a published method, `width` may list the hidden layers.
     optimizer
         "soap", "adam" or "sgd", for the gradient-trained networks.
     loss
         "likelihood", "mse" or "mae", for the gradient-trained networks.
+    epochs, anneal
+        Train for exactly this many passes over the rows; with `anneal=False`, at a constant rate.
+    fraction, replacement
+        The share of the groups that each network is trained on, and whether one can be drawn again.
+    spread
+        "std", or "central68" for half the range that holds the central 68 % of the members.
+    passes, dropout_rate, prediction_rate, dropout_sites, exact_dropout
+        Dropout's passes, its rate in training and at prediction, where it acts, and whether each pass
+        drops exactly its share of the units.
+    dropout_search
+        "pearson" or "rmse" chooses the sites and the rate at prediction on held-out rows.
+    snapshot_every
+        The epochs between the members of "epochs".
+    trained
+        Your module is trained already, on other rows, in the units of X and y. `fit` only calibrates.
     device
-        Where those are trained: "cpu" or "cuda". The fitted model is on the CPU.
+        Where networks are trained: "cpu" or "cuda". The fitted model is on the CPU.
     random_state
         The same seed repeats a fit on the same machine. Global random state is never used.
     progress
@@ -81,9 +102,9 @@ class Surrogate(RegressorMixin, BaseEstimator):
         self,
         method: str = "ensemble",
         *,
-        network: str = "auto",
+        network: str | nn.Module = "auto",
         calibrate: bool = True,
-        rehearse: bool = True,
+        rehearse: bool | None = None,
         tolerance: Tolerance = None,
         features: Mapping[str, str] | None = None,
         baseline: Sequence[str] | None = None,
@@ -91,13 +112,26 @@ class Surrogate(RegressorMixin, BaseEstimator):
         categorical: Sequence[str] | None = None,
         log_target: bool | Sequence[bool | None] | Mapping[str, bool | None] | None = None,
         members: int | None = None,
-        width: int | None = None,
+        width: int | Sequence[int] | None = None,
         depth: int | None = None,
         steps: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
         optimizer: str = "soap",
         loss: str = "likelihood",
+        epochs: int | None = None,
+        anneal: bool = True,
+        fraction: float | None = None,
+        replacement: bool = False,
+        spread: str = "std",
+        passes: int | None = None,
+        dropout_rate: float | None = None,
+        prediction_rate: float | None = None,
+        dropout_sites: Sequence[str] | None = None,
+        exact_dropout: bool = False,
+        dropout_search: str | None = None,
+        snapshot_every: int | None = None,
+        trained: bool = False,
         device: str = "cpu",
         random_state: int | np.random.RandomState | None = None,
         progress: bool = True,
@@ -121,6 +155,19 @@ class Surrogate(RegressorMixin, BaseEstimator):
         self.learning_rate = learning_rate
         self.optimizer = optimizer
         self.loss = loss
+        self.epochs = epochs
+        self.anneal = anneal
+        self.fraction = fraction
+        self.replacement = replacement
+        self.spread = spread
+        self.passes = passes
+        self.dropout_rate = dropout_rate
+        self.prediction_rate = prediction_rate
+        self.dropout_sites = dropout_sites
+        self.exact_dropout = exact_dropout
+        self.dropout_search = dropout_search
+        self.snapshot_every = snapshot_every
+        self.trained = trained
         self.device = device
         self.random_state = random_state
         self.progress = progress
@@ -140,7 +187,13 @@ class Surrogate(RegressorMixin, BaseEstimator):
         source = Source.of(X, y, groups, censored, representative)
         read_tolerance(options.tolerance, list(source.outputs))
         previous = getattr(self, "model_", None) if self.warm_start else None
-        self.model_, self.options_ = fit_model(Prepared.of(source, options, previous), options), options
+        module = self.network if isinstance(self.network, nn.Module) else None
+        if options.network == "module" and module is None:
+            raise CaveatError("network must be a name or a torch.nn.Module itself; got 'module'.")
+        if options.trained:
+            options = options.model_copy(update={"inputs": list(source.frame), "log_target": False})
+        self.model_ = fit_model(Prepared.of(source, options, previous), options, module)
+        self.options_ = options
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
@@ -192,6 +245,15 @@ class Surrogate(RegressorMixin, BaseEstimator):
             )
         estimates = self.model_.estimate(first, index), self.model_.estimate(second, index)
         return judge_width(difference_of_rows(self.model_, (first, second), estimates), tolerance, level)
+
+    def predict_members(
+        self, X: Any, sites: Sequence[str] | None = None, rate: float | None = None, passes: int | None = None
+    ) -> np.ndarray:
+        """Each member's own prediction, along a new first axis. Passes follow each other within a network.
+
+        `sites`, `rate` and `passes` try other dropout on the same weights. A rate of 0 switches it off.
+        """
+        return predict_members(self._fitted, self._read(X)[0], sites, rate, passes)
 
     def evaluate(
         self, X: Any, y: Any, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL
@@ -266,6 +328,11 @@ class Surrogate(RegressorMixin, BaseEstimator):
         return pd.DataFrame([] if curve is None else curve, columns=CURVE_COLUMNS)
 
     @property
+    def dropout_sites_(self) -> list[str]:
+        """Where dropout can act in the fitted network. The default's blend has none."""
+        return dropout_sites(self._fitted)
+
+    @property
     def targets_(self) -> list[str]:
         return self._fitted.targets.names
 
@@ -315,9 +382,23 @@ class Surrogate(RegressorMixin, BaseEstimator):
         return Cells.read(frame, self.model_.inputs.columns), frame.index
 
 
-def load(path: PathLike) -> Surrogate:
-    """Opens a file written by `Surrogate.save`. No code in it can run."""
+def load(path: PathLike, network: nn.Module | None = None) -> Surrogate:
+    """Opens a file written by `Surrogate.save`. No code in it can run.
+
+    So a model of your own module needs that again as `network`; its weights do not matter.
+    """
     contents = read_model(path)
+    stored = contents.model.ensemble.networks[0]
+    if isinstance(stored, Custom):
+        if not isinstance(network, nn.Module):
+            raise CaveatError(
+                f"{path} holds the weights of your own module. Open it in Python, by "
+                "caveat.load(path, network=module)."
+            )
+        stored.bind(network)
+    elif network is not None:
+        raise CaveatError(f"network is for a model of your own module; got {path}, which has its own.")
     surrogate = Surrogate(**contents.options.model_dump())
+    surrogate.network = surrogate.network if network is None else network
     surrogate.model_, surrogate.options_ = contents.model, contents.options
     return surrogate

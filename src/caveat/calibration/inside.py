@@ -55,14 +55,18 @@ class Calibration(Record):
         growth = (trends * torch.from_numpy(self.slopes)).sum(dim=2).exp()
         return (summed * growth).clamp(min=torch.from_numpy(self.floor))
 
-    def raw(self, weights: np.ndarray) -> Self:
-        """The members' own variances, as a Gaussian, in place of the calibrated ones."""
+    def raw(self, weights: np.ndarray, noise: bool) -> Self:
+        """The members' own variances, as a Gaussian, in place of the calibrated ones.
+
+        The papers' methods count no `noise`.
+        """
         ones = np.ones_like(self.dof)
         plain = {
-            "coefficients": np.column_stack([*weights, ones, ones, 0 * ones]),
+            "coefficients": np.column_stack([*weights * noise, ones, ones, 0 * ones]),
             "slopes": 0 * self.slopes,
             "dof": 1e7 * ones,
-            "noise_factor": ones,
+            "noise_factor": ones * noise,
+            "floor": self.floor if noise else ones * MIN_SCALE**2,
             "groups": np.full(len(ones), 2**52),
         }
         return self.model_copy(update=plain)

@@ -7,7 +7,7 @@ import typer
 
 from caveat.cli.groups import with_groups
 from caveat.cli.roles import Roles
-from caveat.cli.settings import Common, Method
+from caveat.cli.settings import Common, Method, Training
 from caveat.cli.shared import Tolerances, parse_tolerances
 from caveat.files import check_output
 
@@ -18,6 +18,7 @@ def fit(
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
     common: Common,
     method: Method,
+    training: Training,
     tolerance: Tolerances = None,
 ) -> None:
     """Fit a surrogate to a table of results, and save it."""
@@ -31,6 +32,7 @@ def fit(
         inputs=examples.inputs,
         **common.options(),
         **method.options(),
+        **training.options(),
     )
     model.fit(examples.x, examples.y, examples.groups, examples.censored)
     model.save(output)

@@ -33,15 +33,63 @@ class Common:
         return options
 
 
+def _name(text: str) -> Any:
+    return typer.Option(metavar="NAME", help=text)
+
+
+def _count(text: str) -> Any:
+    return typer.Option(metavar="N", help=text)
+
+
+def _share(text: str) -> Any:
+    return typer.Option(metavar="X", help=text)
+
+
+@dataclass(frozen=True)
+class Training:
+    """The network, and how it is trained."""
+
+    network: Annotated[str, _name("auto, mlp, small, gp, relu, transformer or transformer-paper.")] = "auto"
+    width: Annotated[list[int] | None, _count("Of the hidden layers; repeat to give each its own.")] = None
+    depth: Annotated[int | None, _count("Hidden layers, or a transformer's blocks.")] = None
+    steps: Annotated[int | None, _count("Of training. Default: by the table's size.")] = None
+    epochs: Annotated[int | None, _count("Train for exactly this long, with no early stop.")] = None
+    batch_size: Annotated[int | None, _count("Rows in a step.")] = None
+    learning_rate: Annotated[float | None, _share("At its peak.")] = None
+    anneal: Annotated[bool, typer.Option(help="Lower the learning rate as training goes on.")] = True
+    optimizer: Annotated[str, _name("soap, adam or sgd.")] = "soap"
+    loss: Annotated[str, _name("likelihood, mse or mae.")] = "likelihood"
+    dropout_rate: Annotated[float | None, _share("In training.")] = None
+
+    def options(self) -> dict[str, Any]:
+        return asdict(self) | {"width": self.width[0] if self.width and len(self.width) == 1 else self.width}
+
+
 @dataclass(frozen=True)
 class Method:
-    method: Annotated[str, typer.Option(metavar="NAME", help="How members come to differ.")] = "ensemble"
-    network: Annotated[str, typer.Option(metavar="NAME", help="auto, mlp, small or gp.")] = "auto"
+    method: Annotated[
+        str, _name("ensemble, bagging, bootstrap, dropout, mixed, epochs, laplace or constant.")
+    ] = "ensemble"
     calibrate: Annotated[bool, typer.Option(help="Calibrate the error bars on held-out rows.")] = True
-    rehearse: Annotated[bool, typer.Option(help="Learn how errors grow outside the data.")] = True
-    steps: Annotated[int | None, typer.Option(help="Of training. Default: by the table's size.")] = None
-    optimizer: Annotated[str, typer.Option(metavar="NAME", help="soap, adam or sgd.")] = "soap"
-    loss: Annotated[str, typer.Option(metavar="NAME", help="likelihood, mse or mae.")] = "likelihood"
+    rehearse: Annotated[
+        bool | None, typer.Option("--rehearse/--no-rehearse", help="Learn how errors grow outside the data.")
+    ] = None
+    members: Annotated[int | None, _count("Networks, or snapshots.")] = None
+    fraction: Annotated[float | None, _share("Of the groups, for each network.")] = None
+    replacement: Annotated[bool, typer.Option("--replacement", help="Bagging may draw a group again.")] = (
+        False
+    )
+    spread: Annotated[str, _name("std or central68.")] = "std"
+    passes: Annotated[int | None, _count("Of dropout.")] = None
+    prediction_rate: Annotated[float | None, _share("Of dropout. Default: as in training.")] = None
+    dropout_sites: Annotated[
+        list[str] | None, typer.Option("--dropout-site", metavar="NAME", help="Repeat for more.")
+    ] = None
+    exact_dropout: Annotated[
+        bool, typer.Option("--exact-dropout", help="Each pass drops exactly its share of the units.")
+    ] = False
+    dropout_search: Annotated[str | None, _name("Choose sites and rate by pearson or rmse.")] = None
+    snapshot_every: Annotated[int | None, _count("Epochs between the snapshots.")] = None
 
     def options(self) -> dict[str, Any]:
         return asdict(self)

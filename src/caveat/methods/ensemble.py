@@ -13,6 +13,7 @@ from caveat.methods.blend import Blended, blend, choose_weights, hedge_weights
 from caveat.methods.gradient import GradientLearner, GradientSettings
 from caveat.methods.kriging import FEW_ROWS, ProcessLearner, bundle_targets
 from caveat.methods.learner import Cut, Learner, Prediction, Task
+from caveat.methods.sampling import Sampling
 from caveat.methods.second_order import SmallLearner
 from caveat.networks import Network
 from caveat.progress import Advance, part
@@ -49,15 +50,17 @@ class Ensemble(Record):
     hedged_weights: Array
     """The weights between the levels of a grid."""
     curve: Array | None = None
+    sampling: Sampling | None = None
+    """For a published method, which has one network."""
 
     def predict(self, x: Tensor, between: Tensor | None = None) -> tuple[Blended, Tensor]:
         """`between` runs from 0 on the data's levels to 1 well between them, for each row.
 
         Also gives the variance between the kinds that are hedged there, which calibration never saw.
         """
-        predictions = [Prediction.of(network(x)) for network in self.networks]
+        predictions = [self._predict(network, x) for network in self.networks]
         blended = blend(predictions, torch.from_numpy(self.weights))
-        if between is None or not between.any():
+        if between is None:
             return blended, torch.zeros_like(blended.mean)
         hedged, share = blend(predictions, torch.from_numpy(self.hedged_weights)), between[:, None]
         mean = blended.mean.lerp(hedged.mean, share)
@@ -65,18 +68,33 @@ class Ensemble(Record):
         unsettled = 2 * share**2 * hedged.disagreement + (mean - blended.mean) ** 2 / 2
         return blended._replace(mean=mean), unsettled
 
+    def members(self, x: Tensor) -> Tensor:
+        """The mean of every member of every kind: (members, rows, targets)."""
+        return torch.cat([self._members(network, x).double() for network in self.networks])
+
     def correlation(self, x: Tensor, other: Tensor) -> Tensor:
         """Of the model's errors at paired rows, from how its members and its kinds move together."""
         weights, rows = torch.from_numpy(self.weights)[:, None], (x, other)
-        means = [torch.stack([net(side).mean.double().mean(0) for net in self.networks]) for side in rows]
+        means = [torch.stack([self._predict(net, side).mean for net in self.networks]) for side in rows]
         offsets = [mean - (weights * mean).sum(dim=0) for mean in means]
 
         def covariance(i: int, j: int) -> Tensor:
-            within = torch.stack([net.covariance(rows[i], rows[j]).double() for net in self.networks])
+            within = torch.stack([self._covariance(net, rows[i], rows[j]).double() for net in self.networks])
             return (weights * (within + offsets[i] * offsets[j])).sum(dim=0)
 
         size = (covariance(0, 0) * covariance(1, 1)).clamp(min=1e-300).sqrt()
         return (covariance(0, 1) / size).clamp(-1, 1)
+
+    def _predict(self, network: Any, x: Tensor) -> Prediction:
+        return Prediction.of(network(x)) if self.sampling is None else self.sampling.predict(network, x)
+
+    def _members(self, network: Any, x: Tensor) -> Tensor:
+        return (network(x) if self.sampling is None else self.sampling.members(network, x)).mean
+
+    def _covariance(self, network: Any, x: Tensor, other: Tensor) -> Tensor:
+        if self.sampling is None:
+            return network.covariance(x, other)
+        return self.sampling.covariance(network, x, other)
 
 
 @dataclass(frozen=True)
@@ -90,11 +108,8 @@ class Training:
     """The variance by which `held_out`, made by few members, is worse than the whole ensemble."""
 
     @classmethod
-    def run(
-        cls, task: Task, network: str, settings: GradientSettings, probes: Tensor, advance: Advance
-    ) -> Self:
+    def run(cls, task: Task, learners: list[Learner], probes: Tensor, advance: Advance) -> Self:
         """`probes` are encoded points between the levels of the inputs; there are none in scattered data."""
-        learners = _choose_learners(task, network, settings, gridded=len(probes) > 0)
         total = sum(learner.cost for learner in learners)
         fitted = [(learner, learner.fit(part(advance, learner.cost / total))) for learner in learners]
         sample = task.data.rows(task.folds.rows)
@@ -119,6 +134,7 @@ class Training:
             labels=[learner.label for learner in learners],
             weights=weights[chosen],
             hedged_weights=hedged[chosen],
+            sampling=fits[0].sampling,
             curve=next((fit.curve for _, fit in fitted if fit.curve is not None), None),
         )
         return cls(ensemble, learners, blend([fit.held_out for fit in fits], row_weights), surplus.sum(dim=0))
@@ -138,7 +154,7 @@ def _is_sound(held_out: Prediction, y: Tensor) -> bool:
     return bool(finite.all() and (held_out.mean - y).abs().nanmedian() < DIVERGED)
 
 
-def _choose_learners(task: Task, network: str, settings: GradientSettings, gridded: bool) -> list[Learner]:
+def choose_learners(task: Task, network: str, settings: GradientSettings, gridded: bool) -> list[Learner]:
     rows, inputs, targets = int(task.distinct.sum()), task.data.x.shape[1], task.data.y.shape[1]
     censored = bool(task.data.censored.any())
     if network in LIMITS:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -13,6 +13,9 @@ from caveat.networks import Members, Network
 from caveat.progress import Advance
 from caveat.training.data import TrainingSet
 from caveat.training.folds import Folds
+
+if TYPE_CHECKING:
+    from caveat.methods.sampling import Sampling
 
 ROWS_AT_ONCE = 2048
 CURVE_COLUMNS = ["step", "epoch", "training_rms", "held_out_rms"]
@@ -74,12 +77,15 @@ class Fitted(NamedTuple):
     """The share of `spread` by which the few members that left a row out miss by more than all would."""
     curve: np.ndarray | None = None
     """(checks, `CURVE_COLUMNS`)"""
+    sampling: "Sampling | None" = None
 
 
 class Learner(Protocol):
-    label: str
     cost: float
     """Rough seconds for `fit`; it only paces the progress bar."""
+
+    @property
+    def label(self) -> str: ...
 
     def fit(self, advance: Advance) -> Fitted: ...
 

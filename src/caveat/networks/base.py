@@ -24,7 +24,8 @@ class Network(nn.Module):
     registry: ClassVar[dict[str, type["Network"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        Network.registry[cls.kind] = cls
+        if "kind" in vars(cls):
+            Network.registry[cls.kind] = cls
 
     def __init__(self, state: Mapping[str, Tensor]) -> None:
         super().__init__()

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from caveat.networks.base import Members, Network
+from caveat.networks.base import Members
+from caveat.networks.body import Body, Dropout, affine, layer_sites, no_dropout
 
 MIN_NOISE_SCALE = 1e-4
 MAX_FREQUENCY = 20.0
@@ -17,7 +18,7 @@ SOFT_LIMIT = 4.0
 """Standard deviations beyond which an input is compressed, so that one wild row cannot swamp a batch."""
 
 
-class Perceptrons(Network):
+class Perceptrons(Body):
     """`layer0`, `layer1`, … are (members, fan-in + 1, fan-out), with the bias as the last row.
 
     `frequency` and `phase` are (members, 1, waves, number inputs); those inputs come first.
@@ -44,7 +45,11 @@ class Perceptrons(Network):
             state[f"layer{index}"] = gain / math.sqrt(fan_in) * weights
         return cls(state)
 
-    def forward(self, x: Tensor) -> Members:
+    @property
+    def sites(self) -> list[str]:
+        return layer_sites(len(self.weights()) - 3)
+
+    def forward(self, x: Tensor, dropout: Dropout = no_dropout) -> Members:
         *hidden_layers, last = (tensor for name, tensor in self.named_buffers() if name.startswith("layer"))
         x = x.to(last.dtype)
         x = x * (1 + (x / SOFT_LIMIT).square()).sqrt().rsqrt()
@@ -53,9 +58,10 @@ class Perceptrons(Network):
         amplitude = _band(self.phase.shape[2], x.new_tensor(0.5)) ** -0.7
         waves = torch.addcmul(self.phase, self.frequency, numbers).sin() * amplitude
         hidden = torch.cat([x.expand(len(last), -1, -1), waves.flatten(2)], dim=2)
-        for layer in hidden_layers:
-            hidden = functional.silu(_affine(hidden, layer))
-        mean, raw_scale = _affine(hidden, last).chunk(2, dim=2)
+        *sites, last_site = layer_sites(len(hidden_layers))
+        for site, layer in zip(sites, hidden_layers, strict=True):
+            hidden = functional.silu(affine(hidden, layer, dropout(site, hidden.shape[2:])))
+        mean, raw_scale = affine(hidden, last, dropout(last_site, hidden.shape[2:])).chunk(2, dim=2)
         scale = functional.softplus(raw_scale) + MIN_NOISE_SCALE
         return Members(mean, scale.square(), mean.new_zeros(()))
 
@@ -63,8 +69,3 @@ class Perceptrons(Network):
 def _band(waves: int, place: Tensor) -> Tensor:
     """The frequency at `place`, from 0 to 1, in each wave's share of a logarithmic range: (..., waves, ·)."""
     return MAX_FREQUENCY ** ((torch.arange(waves, device=place.device)[:, None] + place) / max(waves, 1))
-
-
-def _affine(x: Tensor, layer: Tensor) -> Tensor:
-    weights, bias = layer.split([layer.shape[1] - 1, 1], dim=1)
-    return torch.baddbmm(bias, x, weights)
