@@ -1,5 +1,6 @@
 """What a fit did and how well it does, for people to read."""
 
+from html import escape
 from typing import Literal
 
 import pandas as pd
@@ -60,6 +61,27 @@ class Summary(Record):
     scenes: list[SceneSummary] = Field(default_factory=list)
 
     def __str__(self) -> str:
+        facts = [f"{title:<10} {text}" for title, text in self.facts().items()]
+        table, note = self._shortened()
+        return "\n".join([*facts, "", table.to_string(index=False)] + [note] * bool(note))
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        facts = "".join(
+            f'<tr><th>{title}</th><td style="text-align: left">{escape(text)}</td></tr>'
+            for title, text in self.facts().items()
+        )
+        table, note = self._shortened()
+        # Without these classes, a notebook would set the text between two dollars as a formula.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><table>{facts}</table>'
+            f"{table.to_html(index=False, border=0)}{note}</div>"
+        )
+
+    def facts(self) -> dict[str, str]:
+        """What was used, left out, held out and rehearsed, and what to check."""
         skipped = f"; {self.skipped:,} skipped, with no target value" if self.skipped else ""
         lines = {"Rows": f"{self.rows - self.skipped:,} used{skipped}", "Inputs": listing(self.inputs)}
         if self.features:
@@ -79,10 +101,7 @@ class Summary(Record):
             )
         if (fewest := min(target.groups for target in self.targets)) < GROUPS_FOR_90_PERCENT:
             lines["Too few"] = f"{fewest} independent rows or groups give an infinite 90 % interval"
-        return "\n".join([*(f"{title:<10} {text}" for title, text in lines.items()), "", self._table()])
-
-    def __repr__(self) -> str:
-        return str(self)
+        return lines
 
     def _grouping(self) -> str:
         if self.grouped_by is not None:
@@ -91,10 +110,8 @@ class Summary(Record):
             return f"that keep equal inputs together ({self.groups:,} distinct)"
         return "of single rows"
 
-    def _table(self) -> str:
-        shown = self.targets
-        if len(shown) > MAX_TARGET_LINES:
-            shown = sorted(shown, key=lambda target: target.r2 or 0.0)[:MAX_TARGET_LINES]
+    def table(self) -> pd.DataFrame:
+        """A line of text for each target."""
         table = pd.DataFrame(
             {
                 "target": target.name + " (log scale)" * target.log,
@@ -105,13 +122,16 @@ class Summary(Record):
                 "lower bounds": target.censored,
                 "model": ", ".join(f"{weight:.0%} {label}" for label, weight in target.blend.items()),
             }
-            for target in shown
+            for target in self.targets
         )
-        table = table.drop(columns=[name for name in ("failed", "lower bounds") if not table[name].any()])
-        note = f"\n(the {len(shown)} of {len(self.targets)} targets with the lowest R²)" * (
-            len(shown) < len(self.targets)
-        )
-        return table.to_string(index=False) + note
+        return table.drop(columns=[name for name in ("failed", "lower bounds") if not table[name].any()])
+
+    def _shortened(self) -> tuple[pd.DataFrame, str]:
+        if len(self.targets) <= MAX_TARGET_LINES:
+            return self.table(), ""
+        worst = sorted(range(len(self.targets)), key=lambda place: self.targets[place].r2 or 0.0)
+        note = f"(the {MAX_TARGET_LINES} of {len(self.targets)} targets with the lowest R²)"
+        return self.table().iloc[worst[:MAX_TARGET_LINES]], note
 
 
 def _formatted(value: float | None, spec: str) -> str:
