@@ -1,12 +1,9 @@
 """The general page: whole, self-contained, and users' text stays text."""
 
-import base64
-from html.parser import HTMLParser
-from xml.etree import ElementTree
-
 import numpy as np
 import pandas as pd
 import pytest
+from report_reading import Parsed, drawn_texts
 
 from caveat.report.drawing import as_svg, new_axis, plain
 from caveat.report.page import Page
@@ -21,27 +18,6 @@ AWKWARD = [
     "温度",
     "{{ 7*7 }}",
 ]
-
-
-class Parsed(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.texts = [], []
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.texts.append(data)
-
-    def plots(self):
-        return [base64.b64decode(found["src"].split(",")[1]) for tag, found in self.tags if tag == "img"]
-
-
-def drawn_texts(svg):
-    texts = ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}text")
-    return ["".join(text.itertext()).removeprefix("\u200b") for text in texts]
 
 
 def test_every_block_keeps_text_as_text(tmp_path):
@@ -83,4 +59,17 @@ def test_cells_are_formatted():
     page = Page("Cells")
     columns = {"n": [12345], "x": [np.pi], "share": [0.905], "none": [np.nan], "met": [np.True_]}
     page.table(pd.DataFrame(columns), formats={"share": ".1%", "none": ".1%"})
-    assert {"12,345", "3.142", "90.5%", "–", "yes"} <= set(Parsed(page.html()).texts)
+    assert {"12,345", "3.142", "90.5 %", "–", "yes"} <= set(Parsed(page.html()).texts)
+
+
+def test_a_page_takes_in_another():
+    part, whole = Page("Part"), Page("Whole")
+    part.lead("The part's answer")
+    part.heading("Detail")
+    whole.lead("The whole answer")
+    whole.include(part)
+    assert [tag for tag, _ in Parsed(whole.html()).tags if tag in ("h1", "h2", "h3")] == ["h1", "h2", "h3"]
+    assert whole.answer == "The whole answer"
+    assert part.answer in Parsed(whole.html()).texts
+    whole.include(part, merge=True)
+    assert whole.answer == part.answer

@@ -1,5 +1,77 @@
 """`caveat report`."""
 
+from pathlib import Path
+from typing import Annotated
 
-def report() -> None:
-    raise NotImplementedError
+import typer
+
+from caveat.cli.groups import with_groups
+from caveat.cli.reading import Reading
+from caveat.cli.shared import Level, ModelFile, Tolerances, parse_pairs, parse_tolerances
+from caveat.errors import CaveatError
+from caveat.files import check_output
+
+
+@with_groups
+def report(
+    model: ModelFile,
+    table: Annotated[
+        Path | None,
+        typer.Argument(metavar="[TEST]", help="Rows that the fit has not seen. Default: those it held out."),
+    ] = None,
+    *,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The HTML file to write.")],
+    target: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="A target to plot by itself. Default: all, or four of more than six."
+        ),
+    ] = None,
+    at: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="INPUT=VALUE", help="Where slices pass through. Default: a typical training row."
+        ),
+    ] = None,
+    group: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Test rows with the same value here are not independent evidence."),
+    ] = None,
+    censored: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Flags targets that are only lower bounds: not scored."),
+    ] = None,
+    level: Level = 0.9,
+    tolerance: Tolerances = None,
+    reading: Reading,
+) -> None:
+    """Write one HTML page that says whether a model can be used, and where."""
+    check_output(output, model, table)
+    if table is None and (group or censored):
+        raise CaveatError("--group and --censored name columns of a test table; got no table.")
+
+    from caveat.report.model_page import make_report
+    from caveat.surrogate import load
+    from caveat.tables.frames import find_column
+
+    surrogate = load(model)
+    rows = groups = flags = None
+    if table is not None:
+        rows = reading.read(table)
+        groups, flags = (
+            rows[[find_column(rows, name) for name in names]] if names else None
+            for names in (group, censored)
+        )
+    page = make_report(
+        surrogate,
+        rows,
+        groups=groups,
+        censored=flags,
+        tolerance=parse_tolerances(tolerance, surrogate.targets_),
+        level=level,
+        targets=target,
+        at=parse_pairs(at, "--at"),
+        title=f"Can I use {model.name}?",
+    )
+    page.save(output)
+    typer.echo(f"{page.answer}\nSaved {output}", err=True)

@@ -43,7 +43,12 @@ class Page:
         """The plain answer that opens the page, whenever it is given."""
         self._lead = {"answer": answer, "details": details, "tone": tone}
 
-    def heading(self, text: str, level: Literal[2, 3, 4] = 2) -> None:
+    @property
+    def answer(self) -> str:
+        """The lead's first line, for a terminal."""
+        return "" if self._lead is None else self._lead["answer"]
+
+    def heading(self, text: str, level: Literal[2, 3] = 2) -> None:
         self._add("heading", text=text, level=level)
 
     def paragraph(self, text: str) -> None:
@@ -95,6 +100,20 @@ class Page:
             inner, self._blocks = self._blocks, outer
         self._add("folded", label=label, blocks=inner)
 
+    def include(self, other: "Page", merge: bool = False) -> None:
+        """Adds another page as a section under its title; with `merge`, its lead and sections become ours."""
+        if merge:
+            self._lead = other._lead
+            self._blocks += other._blocks
+            return
+        self.heading(other.title)
+        if other._lead is not None:
+            self._add("notice", **other._lead)
+        self._blocks += [
+            {**block, "level": block["level"] + 1} if block["kind"] == "heading" else block
+            for block in other._blocks
+        ]
+
     def html(self) -> str:
         template = _TEMPLATES.get_template("page.html")
         return template.render(title=self.title, subtitle=self.subtitle, lead=self._lead, blocks=self._blocks)
@@ -118,5 +137,5 @@ def _cell(value: object, spec: str | None = None) -> str:
     if pd.api.types.is_bool(value):
         return "yes" if value else "no"
     if isinstance(value, Real):
-        return format(value, spec or ("," if isinstance(value, Integral) else ".4g"))
+        return format(value, spec or ("," if isinstance(value, Integral) else ".4g")).replace("%", " %")
     return str(value)
