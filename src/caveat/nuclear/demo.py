@@ -5,17 +5,26 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from caveat.nuclear.masses import MEASURED
 from caveat.nuclear.model import FEWEST_NUCLEONS, MassModel
 from caveat.nuclear.nuclei import SYMBOLS, nucleus_name
+from caveat.nuclear.plots import plot_chart
 from caveat.nuclear.quantities import BINDING
+from caveat.report.model_page import make_report
+from caveat.report.page import Page
 from caveat.verdicts import VERDICTS
 
 LAST_ELEMENT = 70
 STOPS = (50, 60, 66, 71, 72, 74, 76, 79, 82, 86, 92, 98, 102)
 """The elements whose middle isotope is shown. Those up to `LAST_ELEMENT` are left out of the fit."""
 HIDDEN_SHARE = 0.1
+WALK = "Nuclei that it has not seen, further and further out (MeV)"
+CHARTS = {
+    None: "The verdict on every measured nucleus. Lines mark magic numbers.",
+    BINDING: "The error bar grows away from the training data.",
+}
 
 
 @dataclass(frozen=True)
@@ -35,19 +44,13 @@ class Demo:
         return cls(model, model.predict(masses).assign(truth=masses[BINDING], seen=seen, shown=shown))
 
     def report(self) -> str:
-        rows = self.predictions.rename(columns=lambda name: name.removeprefix(f"{BINDING}_"))
-        rows = rows.assign(
-            error=rows.pred - rows.truth,
-            bar=rows.upper - rows.pred,
-            covered=rows.truth.between(rows.lower, rows.upper),
-        )
-        unseen, walk = rows[~rows.seen], rows[rows.shown]
+        walk, unseen = self._rows("shown"), self._rows("not seen")
         summary, last = self.model.surrogate.summary_.targets[0], walk.iloc[-1]
         paragraphs = [
-            f"Trained on the binding energies of {rows.seen.sum():,} measured nuclei, up to "
-            f"{SYMBOLS[LAST_ELEMENT]} (Z = {LAST_ELEMENT}).\n"
+            f"{self._training()}\n"
             f"Held-out error {summary.rmse:.3f} MeV (RMS); 90 % intervals cover {summary.coverage:.1%}.",
-            f"Nuclei that it has not seen, further and further out (MeV):\n\n{_walk_table(walk)}",
+            f"{WALK}:\n\n"
+            + _walk_table(walk).to_string(index=False, float_format="{:.2f}".format, col_space=8),
             f"Why {nucleus_name(last.N, last.Z)} is {last.trust}: {last.trust_reason}."
             * bool(last.trust_reason),
             f"All {len(unseen):,} measured nuclei that it has not seen (MeV):\n\n{_verdict_table(unseen)}",
@@ -55,8 +58,38 @@ class Demo:
         ]
         return "\n\n".join(filter(None, paragraphs))
 
+    def page(self) -> Page:
+        """The model's own report, tested on every nucleus that it has not seen, after the walk."""
+        page = Page("Can I use this model of nuclear masses?", f"{self._training()} Energies are in MeV.")
+        page.heading("Out of the data")
+        for quantity, caption in CHARTS.items():
+            figure = Figure(figsize=(5.8, 3.4), layout="constrained")
+            plot_chart(axis := figure.add_subplot(), self.predictions, quantity)
+            # As shapes, thousands of squares would make the page large and show seams.
+            axis.set_rasterization_zorder(1.1)
+            page.figure(figure, caption)
+        walk = _walk_table(self._rows("shown"))
+        page.table(walk, f"{WALK}.", dict.fromkeys(("measured", "predicted", "error"), ".2f"))
+        unseen = self.predictions[~self.predictions.seen]
+        page.include(make_report(self.model.surrogate, unseen[["N", "Z"]], unseen.truth), merge=True)
+        return page
 
-def _walk_table(rows: pd.DataFrame) -> str:
+    def _training(self) -> str:
+        return (
+            f"Trained on the binding energies of {self.predictions.seen.sum():,} measured nuclei, up to "
+            f"{SYMBOLS[LAST_ELEMENT]} (Z = {LAST_ELEMENT})."
+        )
+
+    def _rows(self, condition: str) -> pd.DataFrame:
+        rows = self.predictions.query(condition).rename(columns=lambda name: name.removeprefix(f"{BINDING}_"))
+        return rows.assign(
+            error=rows.pred - rows.truth,
+            bar=rows.upper - rows.pred,
+            covered=rows.truth.between(rows.lower, rows.upper),
+        )
+
+
+def _walk_table(rows: pd.DataFrame) -> pd.DataFrame:
     columns = {
         "nucleus": list(map(nucleus_name, rows.N, rows.Z)),
         "Z": rows.Z,
@@ -67,7 +100,7 @@ def _walk_table(rows: pd.DataFrame) -> str:
         "covered": np.where(rows.covered, "yes", "no"),
         "verdict": rows.trust,
     }
-    return pd.DataFrame(columns).to_string(index=False, float_format="{:.2f}".format, col_space=8)
+    return pd.DataFrame(columns)
 
 
 def _verdict_table(rows: pd.DataFrame) -> str:

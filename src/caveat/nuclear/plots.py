@@ -14,10 +14,8 @@ from caveat.nuclear.masses import CALCULATED
 from caveat.nuclear.nuclei import SYMBOLS
 from caveat.nuclear.quantities import BINDING, check_quantity, tabulated
 from caveat.nuclear.reading import read_masses
-from caveat.verdicts import VERDICTS
+from caveat.report.drawing import VERDICT_COLOURS
 
-# From Okabe and Ito's palette, which the colour-blind can tell apart.
-COLOURS = dict(zip(VERDICTS, ("#0072b2", "#e69f00", "#cc79a7"), strict=True))
 LABELS = {BINDING: "$B$", "S_n": "$S_n$", "S_2n": "$S_{2n}$", "S_p": "$S_p$", "S_2p": "$S_{2p}$"}
 _CORNERS = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
 
@@ -38,7 +36,7 @@ def plot_chain(
     n = rows.N.to_numpy()
     mean, lower, upper = (rows[f"{quantity}_{end}"].to_numpy() - origin for end in ("pred", "lower", "upper"))
     axis.axhline(0, color="0.6", linewidth=0.8, zorder=0)
-    for verdict, colour in COLOURS.items():
+    for verdict, colour in VERDICT_COLOURS.items():
         if (own := (rows.trust == verdict).to_numpy()).any():
             bars = [(mean - lower)[own], (upper - mean)[own]]
             axis.errorbar(n[own], mean[own], bars, fmt="o", markersize=3.5, color=colour, label=verdict)
@@ -57,7 +55,7 @@ def plot_chart(axis: Axes, predictions: pd.DataFrame, quantity: str | None = Non
     squares = rows[["N", "Z"]].to_numpy(float)[:, None] + _CORNERS
     # Smoothed edges would leave seams between the squares.
     if quantity is None:
-        for verdict, colour in COLOURS.items():
+        for verdict, colour in VERDICT_COLOURS.items():
             if len(own := squares[rows.trust == verdict]):
                 cells = PolyCollection(list(own), facecolor=colour, antialiased=False, label=verdict)
                 axis.add_collection(cells)
