@@ -129,6 +129,31 @@ def predict(
     typer.echo(f"Nuclei: {_counts(predictions.trust)}", err=True)
 
 
+@app.command()
+def study(
+    output: Annotated[Path, typer.Option("--output", "-o", help="A folder. Run again to resume.")],
+    masses: Annotated[
+        Path | None,
+        typer.Option(help="The AME edition that says which nuclei are known. Default: periodictable's."),
+    ] = None,
+    sly4: Annotated[
+        Path | None, typer.Option(help="MassExplorer's SLy4 table, for the second model.")
+    ] = None,
+    size: Annotated[str, typer.Option(metavar="NAME", help="quick, or paper: about a core-hour.")] = "quick",
+    jobs: Annotated[int | None, typer.Option(min=1, help="Fits at once. Default: one a core.")] = None,
+    seed: Seed = 0,
+) -> None:
+    """Rerun the nuclear paper: its parabola, its four error bars, and the default beside them."""
+    from caveat.nuclear import read_masses
+    from caveat.nuclear.study.run import run_study
+
+    second = None if sly4 is None else read_masses(sly4)
+    findings = run_study(output, read_masses(masses), second, size=size, jobs=jobs, random_state=seed)
+    for table in (findings.parabola_table(), findings.method_table()):
+        typer.echo(table.to_string(index=False, float_format="{:.3g}".format, na_rep="–") + "\n")
+    typer.echo(f"Energies are in keV per nucleon. Saved {output / 'report.html'}", err=True)
+
+
 def _beside(rows: "pd.DataFrame", predictions: "pd.DataFrame") -> "pd.DataFrame":
     """The table may be an earlier output, whose columns then give way."""
     for name in rows.columns.intersection(predictions.columns):

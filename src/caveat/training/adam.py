@@ -1,4 +1,4 @@
-"""Adam, as torch's fused function. Its optimiser class would cost a small network more than the step does."""
+"""Adam, as one call of torch's fused function. Its optimiser class costs more than a small network's step."""
 
 from collections.abc import Sequence
 
@@ -8,20 +8,23 @@ from torch.optim.adam import adam
 
 
 class Adam:
+    """Moves the parameters into one vector, of which they become views."""
+
     def __init__(self, parameters: list[Tensor], betas: tuple[float, float] = (0.9, 0.999)) -> None:
-        self.parameters, self.betas = parameters, betas
-        self.first, self.second = ([torch.zeros_like(each) for each in parameters] for _ in range(2))
-        self.steps = [torch.zeros((), device=each.device) for each in parameters]
+        self.vector, self.betas = torch.cat([each.detach().flatten() for each in parameters]), betas
+        for each, part in zip(parameters, self.vector.split([p.numel() for p in parameters]), strict=True):
+            each.data = part.view_as(each)
+        self.first, self.second = torch.zeros_like(self.vector), torch.zeros_like(self.vector)
+        self.steps = torch.zeros((), device=self.vector.device)
 
     def step(self, gradients: Sequence[Tensor], rate: float) -> None:
         adam(
-            self.parameters,
-            # The fused kernel reads memory in order, whatever a tensor's strides.
-            [gradient.contiguous() for gradient in gradients],
-            self.first,
-            self.second,
+            [self.vector],
+            [torch.cat([gradient.flatten() for gradient in gradients])],
+            [self.first],
+            [self.second],
             [],
-            self.steps,
+            [self.steps],
             fused=True,
             amsgrad=False,
             beta1=self.betas[0],

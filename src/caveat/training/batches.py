@@ -31,22 +31,23 @@ def batches(
     x, y = data.x.to(device, torch.float32), data.y.to(device, torch.float32)
     censored = data.censored.to(device) if data.censored.any() else None
     known, y = ~y.isnan(), y.nan_to_num()
+    complete, unweighted = bool(known.all()), all(np.isin(each.numpy(), (0, 1)).all() for each in weights)
     streams = [_shuffled_passes(member.numpy(), size * STEPS_DRAWN_AT_ONCE, rng) for member in weights]
     at_once = max(NUMBERS_GATHERED_AT_ONCE // (len(weights) * size * (x.shape[1] + y.shape[1])), 1)
-
-    def by_step(values: Tensor) -> tuple[Tensor, ...]:
-        return values.unflatten(1, (-1, size)).transpose(0, 1).contiguous().to(device).split(at_once)
+    members, share = torch.arange(len(weights))[:, None], x.new_tensor(1 / (size * y.shape[1]))
 
     def gather(values: Tensor, rows: Tensor) -> Tensor:
-        return values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        return values.index_select(0, rows.flatten().to(device)).unflatten(0, rows.shape)
 
     while True:
-        drawn = torch.from_numpy(np.stack([next(stream) for stream in streams])).long()
-        shares = weights.gather(1, drawn).float() / (size * y.shape[1])
-        for rows, share in zip(by_step(drawn), by_step(shares), strict=True):
+        drawn = np.stack([next(stream).reshape(-1, size) for stream in streams], axis=1)
+        for rows in torch.from_numpy(drawn).split(at_once):
             flags = [None] * len(rows) if censored is None else gather(censored, rows)
+            shares = share if complete else share * gather(known, rows)
+            if not unweighted:
+                shares = shares * weights[members, rows][..., None].to(x)
             yield from map(
-                Batch, gather(x, rows), gather(y, rows), flags, gather(known, rows) * share[..., None]
+                Batch, gather(x, rows), gather(y, rows), flags, shares.expand(*rows.shape, y.shape[1])
             )
 
 
@@ -54,8 +55,11 @@ def _shuffled_passes(weights: np.ndarray, count: int, rng: np.random.Generator) 
     waiting = np.empty(0, np.int32)
     while True:
         if len(waiting) < count:
-            rows = np.flatnonzero(weights).astype(np.int32)
+            rows = np.flatnonzero(weights)
             passes = np.tile(rows, (math.ceil(count / len(rows)), 1))
-            waiting = np.concatenate([waiting, rng.permuted(passes, axis=1).ravel()])
+            # NumPy shuffles 64-bit numbers fastest; 32 bits halve what a large table keeps waiting.
+            waiting = np.concatenate(
+                [waiting, rng.permuted(passes, axis=1, out=passes).ravel()], dtype=np.int32
+            )
         yield waiting[:count]
         waiting = waiting[count:]

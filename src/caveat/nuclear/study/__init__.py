@@ -1,0 +1,1 @@
+"""Reruns Pastore and Carnini, "Extrapolating from neural network models: a cautionary tale"."""

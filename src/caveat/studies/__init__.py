@@ -1,0 +1,1 @@
+"""Studies of any table, which use `Surrogate` as a user would."""
