@@ -124,6 +124,7 @@ def test_an_accurate_model_with_no_calibration_gets_no_yes():
 def test_training_rows_are_no_test(model):
     x, y = table(80)
     assert "trained on test rows" in answer(Review.of(model, x, y)).headline
+    assert Review.of(model, x + 1e-9, y).repeated == 0
 
 
 @pytest.mark.parametrize(
@@ -138,6 +139,21 @@ def test_what_cannot_be_had_gets_a_no(model, options, headline):
 
 
 def test_numbers_keep_what_tells_them_apart():
-    assert [share(value) for value in (0.00031, 0.5, 0.9999, 1)] == ["0.031 %", "50 %", "99.9 %", "100 %"]
+    assert [share(value) for value in (0.00031, 0.5, 0.9999, 1, 1e9)] == [
+        "0.031 %",
+        "50 %",
+        "99.9 %",
+        "100 %",
+        "1e+11 %",
+    ]
     assert span(1e9 + 0.25, 1e9 + 0.75) == "1000000000.25 to 1000000000.75"
     assert span(1.23456e-9, 98765.4) == "1.235e-09 to 98770"
+
+
+def test_a_zero_on_a_log_scale_is_a_miss_and_is_told(mixed):
+    x = 0.25 + table(100, seed=1)[0] / 2
+    y = mixed.predict(x)
+    y[:2, 0] = 0, -1
+    review = Review.of(mixed, x, y)
+    assert review.test.coverage(target=0).share == 0.98
+    assert any("2 test values of signal are zero or less" in detail for detail in answer(review).details)

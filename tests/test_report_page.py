@@ -1,5 +1,6 @@
 """The general page: whole, self-contained, and users' text stays text."""
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,7 +33,7 @@ def test_every_block_keeps_text_as_text(tmp_path):
         page.facts({text: text})
         page.code(text)
         page.table(pd.DataFrame({text: [text]}), text)
-    with page.axis(AWKWARD[5]) as axis:
+    with matplotlib.rc_context({"text.usetex": True}), page.axis(AWKWARD[5]) as axis:
         for text in AWKWARD:
             axis.plot([0, 1], label=plain(text))
         axis.legend()

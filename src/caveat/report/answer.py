@@ -8,8 +8,9 @@ from caveat.report.doubts import Doubt, find_doubts
 from caveat.report.drawing import percent
 from caveat.report.page import Tone
 from caveat.report.review import Review, Rows
-from caveat.report.slices import stretches
+from caveat.report.slices import by_importance, stretches
 from caveat.report.wording import covered, share, span
+from caveat.surrogate import Surrogate
 from caveat.tables.frames import listing
 from caveat.verdicts import UNRELIABLE
 
@@ -63,15 +64,17 @@ def _figures(review: Review, rows: Rows) -> str:
 
 def _where(review: Review) -> str:
     model = review.model
-    categories, importance = model.model_.inputs.columns.categories, model.summary_.importance
-    places = [
-        f"a known {name}"
-        if name in categories
-        else f"{name} from {span(*stretches(model, name).flat[[0, -1]])}"
-        for name in sorted(importance, key=lambda name: -importance[name])[:NAMED]
-    ]
+    importance = model.summary_.importance
+    places = [_place(model, name) for name in by_importance(model)[:NAMED]]
     others = f", and the ranges below for {len(importance) - NAMED} more" * (len(importance) > NAMED)
     return f"Where: near the training rows, with {', '.join(places)}{others}."
+
+
+def _place(model: Surrogate, name: str) -> str:
+    if name in model.model_.inputs.columns.categories:
+        return f"a known {name}"
+    parts = stretches(model, name)
+    return f"{name} from {span(parts.min(), parts.max())}" + " (with gaps)" * (len(parts) > 1)
 
 
 def _beyond(review: Review) -> str:
@@ -100,6 +103,13 @@ def _notes(review: Review) -> list[str]:
         unscored = int(np.sum(~review.test.scored.any(axis=1)))
         lacking = f"; {unscored:,} more lack an input or an exact target, and are not scored" * (unscored > 0)
         notes.append(f"Test rows: {', '.join(counts)}{lacking}.")
+        if len(untested := np.array(review.test.targets)[~review.test.scored.any(axis=0)]):
+            notes.append(f"The test rows have no exact value of {listing(untested.tolist(), NAMED)}.")
+        if shared := review.model.summary_.configuration:
+            notes.append(
+                f"The training rows share configurations of {listing(shared)}. Unless the test rows have new "
+                "ones, errors on a new configuration are larger than these."
+            )
     if review.tolerance is None:
         notes.append("No tolerance was set, so whether these errors are small enough is for you to judge.")
     else:

@@ -68,7 +68,7 @@ def _add_scores(page: Page, review: Review) -> None:
         "bar": "median bar (±)",
         "coverage": f"covered at {percent(review.level)}",
     }
-    formats = {"rmse": ".3g", "relative": ".3g", "r2": ".4f", "bar": ".3g", "coverage": ".1%"}
+    formats = {"rmse": ".3g", "relative": ".3g", "r2": ".5g", "bar": ".3g", "coverage": ".1%"}
     table = scores[list(columns)].rename(columns=columns)
     caption = (
         "The spread is the standard deviation of the training values, or on a log scale of their logarithms."

@@ -137,11 +137,12 @@ class Checks:
                 truth, mean, residual = (
                     values[rows, target] for values in (self.truth, self.mean, self.residual)
                 )
+                finite = residual[np.isfinite(residual)]
                 lines[name] = {
                     "rows": rows.sum(),
                     "rmse": root_mean_square(truth - mean),
                     "r2": r_squared(truth, mean),
-                    "modelled_rmse": root_mean_square(residual) if np.isfinite(residual).all() else np.inf,
+                    "modelled_rmse": root_mean_square(finite) if len(finite) else np.nan,
                     "bar": np.median(self.upper[rows, target] - self.lower[rows, target]) / 2,
                     "coverage": self.covered[rows, target].mean(),
                 }

@@ -130,11 +130,20 @@ def _of_test(review: Review) -> Iterator[Doubt]:
             "this answer leans on the held-out rows, and the plots below look better than they should."
         )
         yield Doubt("caution", "Not shown by this test: the model was trained on test rows.", reason)
+    impossible = np.isneginf(review.test.residual).sum(axis=0)
+    if names := [name for name, count in zip(review.test.targets, impossible, strict=True) if count]:
+        reason = (
+            f"{impossible.sum():,} test values of {listing(names, 4)} are zero or less, which a log scale "
+            "cannot predict. Fit without it, unless they are failed runs."
+        )
+        yield Doubt(
+            "caution", "With care: it takes a target to be positive, and the test says otherwise.", reason
+        )
     counts = {verdict: rows.sum() for verdict, rows in review.test.verdicts.items()}
     if EXTRAPOLATED in counts:
         yield from _too_narrow(Rows(review.test, EXTRAPOLATED, "extrapolated test"))
     if (trusted := counts.get(TRUSTED, 0)) < (total := sum(counts.values())) / 2:
-        reason = f"Only {trusted:,} of the {total:,} test rows are “trusted”."
+        reason = f"Of {total:,} test rows, {trusted:,} are “trusted”."
         yield Doubt(
             "caution", "Yes where its verdict is “trusted”, but most of these test rows are not.", reason
         )

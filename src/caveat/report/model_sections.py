@@ -18,7 +18,7 @@ from caveat.report.model_plots import (
 )
 from caveat.report.page import Page
 from caveat.report.review import Review
-from caveat.report.slices import MAX_CATEGORIES, Slice, stretches
+from caveat.report.slices import MAX_CATEGORIES, Slice, by_importance, stretches
 from caveat.report.wording import share, span
 from caveat.surrogate import Surrogate
 from caveat.tables.frames import listing
@@ -29,7 +29,7 @@ MAX_SLICES = 60
 
 def add_domain(page: Page, review: Review, point: dict[str, Any]) -> None:
     model, columns = review.model, review.model.model_.inputs.columns
-    ranked = _by_importance(model)
+    ranked = by_importance(model)
     walked = [name for name in ranked if name in columns.numbers][:MAX_WALKED_INPUTS]
     usable = {}
     if walked:
@@ -84,7 +84,7 @@ def add_importance(page: Page, model: Surrogate) -> None:
 
 
 def add_slices(page: Page, review: Review, point: dict[str, Any], shown: list[str]) -> None:
-    model, ranked = review.model, _by_importance(review.model)
+    model, ranked = review.model, by_importance(review.model)
     names = ranked[: max(MAX_SLICES // len(shown), 3)]
     slices = [Slice.through(model, point, name, review.tolerance, review.level) for name in names]
     page.heading("Slices")
@@ -152,8 +152,3 @@ def add_making(page: Page, model: Surrogate) -> None:
     options = model.options_.model_dump(exclude={"progress"}, exclude_none=True)
     page.paragraph("It was fitted with these settings. Those not listed were left to follow the table.")
     page.code("\n".join(f"{name} = {value!r}" for name, value in options.items()))
-
-
-def _by_importance(model: Surrogate) -> list[str]:
-    importance = model.summary_.importance
-    return sorted(importance, key=lambda name: -importance[name])

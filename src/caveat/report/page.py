@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 import jinja2
+import matplotlib.style
 import pandas as pd
 from markupsafe import escape
 from matplotlib.axes import Axes
@@ -85,10 +86,12 @@ class Page:
     @contextmanager
     def axis(self, caption: str = "", size: tuple[float, float] = PANEL) -> Iterator[Axes]:
         """An axis to draw on. Its figure joins the page at the end of the block."""
-        axis = new_axis(size)
-        yield axis
-        assert isinstance(axis.figure, Figure)
-        self.figure(axis.figure, caption)
+        # The user's own settings, such as LaTeX for all text or a dark theme, do not suit the page.
+        with matplotlib.style.context("default"):
+            axis = new_axis(size)
+            yield axis
+            assert isinstance(axis.figure, Figure)
+            self.figure(axis.figure, caption)
 
     @contextmanager
     def folded(self, label: str) -> Iterator[None]:

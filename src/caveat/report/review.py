@@ -97,12 +97,12 @@ class Review:
 
 
 def _count_repeats(model: Surrogate, X: Any, test: Checks, held_out: Checks) -> int:
-    """Test rows whose number inputs and targets are those of a held-out row, to seven digits."""
+    """Test rows whose number inputs and targets are those of a held-out row, up to round-off."""
     numbers, (cells, _) = model.model_.sample.numbers, model._read(X)
 
     def fingerprints(columns: list[np.ndarray]) -> pd.Series:
         digits, exponents = np.frexp(np.nan_to_num(np.column_stack(columns)))
-        rounded = np.hstack([digits, exponents], dtype=np.float32)
+        rounded = np.hstack([digits.round(12), exponents])
         return pd.util.hash_pandas_object(pd.DataFrame(rounded), index=False)
 
     tested = fingerprints([*(cells.numbers[name].numpy() for name in numbers), *test.truth.T])

@@ -62,6 +62,11 @@ class Slice:
         return cls(model, name, values, mean, lower, upper, estimate.trust, less_baseline)
 
 
+def by_importance(model: Surrogate) -> list[str]:
+    importance = model.summary_.importance
+    return sorted(importance, key=lambda name: -importance[name])
+
+
 def stretches(model: Surrogate, name: str) -> np.ndarray:
     """(stretches, 2): the first and last value of each part of a number input that the data cover."""
     inputs = model.model_.inputs

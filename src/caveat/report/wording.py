@@ -9,8 +9,8 @@ DIGITS = 4
 
 def share(value: float) -> str:
     """Never rounds a part up to the whole."""
-    if value < 0.1:
-        return f"{100 * value:.2g} %"
+    if not 0.1 <= value < 1000:
+        return f"{float(f'{100 * value:.2g}'):g} %"
     return f"{min(100 * value, 99.9):.1f} %" if 0.99 < value < 1 else f"{100 * value:.0f} %"
 
 
