@@ -79,22 +79,27 @@ def _too_narrow(rows: Rows) -> Iterator[Doubt]:
     intervals = f"On {rows}, the {percent(level)} intervals"
     if 0 < len(short) < len(each):
         reason = f"{intervals} of {short[0]} {covered(each[short[0]])}."
-        yield _shortfall(rows, each[short[0]], f"the error bars of {listing(short, 3)}", reason)
+        yield _shortfall(rows, each[short[0]], short, reason)
     reason = f"{intervals}{' of all targets together' * (len(each) > 1)} {covered(pooled)}."
     if _falls_short(pooled, level) or len(short) == len(each):
-        yield _shortfall(rows, pooled, "its error bars", reason)
+        yield _shortfall(rows, pooled, [], reason)
     elif pooled.share < _lowered(level, FAR_SHORT):
         outside = " outside the data" * (rows.verdict == EXTRAPOLATED)
         headline = f"With care: its error bars may be too narrow{outside}."
         yield Doubt("caution", headline, f"{reason} The rows are too few to be sure.")
 
 
-def _shortfall(rows: Rows, coverage: Coverage, bars: str, reason: str) -> Doubt:
+def _shortfall(rows: Rows, coverage: Coverage, targets: list[str], reason: str) -> Doubt:
+    """`targets` is empty where all are meant."""
+    names = f" for {listing(targets, 3)}" * bool(targets)
     if rows.verdict == EXTRAPOLATED:
-        return Doubt("caution", f"Only among its training data: outside, {bars} are too narrow.", reason)
+        headline = f"Only among its training data: outside, its error bars are too narrow{names}."
+        return Doubt("caution", headline, reason)
     if coverage.share < _lowered(rows.checks.level, FAR_SHORT):
-        return Doubt("bad", f"No: {bars} are much too narrow.", reason)
-    return Doubt("caution", f"With care: {bars} are too narrow.", reason)
+        return Doubt(
+            "bad", f"{'Not' if targets else 'No'}{names}: its error bars are much too narrow.", reason
+        )
+    return Doubt("caution", f"With care{names}: its error bars are too narrow.", reason)
 
 
 def _uncalibrated(review: Review) -> Iterator[Doubt]:

@@ -62,8 +62,9 @@ def _chosen_targets(review: Review, named: Sequence[str] | None) -> list[str]:
     names = review.model.targets_
     if named:
         return [names[position_of(name, names)] for name in dict.fromkeys(named)]
-    scores = review.scores(review.checks).sort_values("relative", ascending=False)
-    if len(names) <= ALL_TARGETS_UP_TO or scores.empty:
+    if len(names) <= ALL_TARGETS_UP_TO or not review.inside:
         return names[:ALL_TARGETS_UP_TO]
+    rows = review.inside[0]
+    scores = review.scores(rows.checks, rows.verdict).sort_values("relative", ascending=False)
     ranked = scores.index
     return list(dict.fromkeys([ranked[0], scores.coverage.idxmin(), ranked[len(ranked) // 2], ranked[-1]]))

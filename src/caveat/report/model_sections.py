@@ -25,6 +25,7 @@ from caveat.tables.frames import listing
 
 MAX_WALKED_INPUTS = 12
 MAX_SLICES = 60
+ALWAYS_LISTED = ("method", "network", "calibrate", "random_state")
 
 
 def add_domain(page: Page, review: Review, point: dict[str, Any]) -> None:
@@ -109,7 +110,7 @@ def add_rehearsal(page: Page, model: Surrogate) -> None:
     page.heading("Rehearsal")
     widening, scenes = model.model_.widening, rehearsal_errors(model)
     if widening is None:
-        cause = "The data allowed no rehearsal" if model.options_.rehearse else "Rehearsal was turned off"
+        cause = "The data allowed no rehearsal" if model.options_.rehearses else "Rehearsal was off"
         page.paragraph(
             f"{cause}, so nothing is known of errors outside the data, and every row there is unreliable."
         )
@@ -149,6 +150,11 @@ def add_making(page: Page, model: Surrogate) -> None:
     page.facts(model.summary_.facts())
     with page.folded("Members of each target") if len(model.targets_) > MAX_OPEN_LINES else nullcontext():
         page.table(model.summary_.table())
-    options = model.options_.model_dump(exclude={"progress"}, exclude_none=True)
-    page.paragraph("It was fitted with these settings. Those not listed were left to follow the table.")
+    defaults = Surrogate().get_params()
+    options = {
+        name: value
+        for name, value in model.options_.model_dump(exclude={"progress"}).items()
+        if name in ALWAYS_LISTED or value != defaults.get(name)
+    }
+    page.paragraph("It was fitted with these settings, and the defaults for all others.")
     page.code("\n".join(f"{name} = {value!r}" for name, value in options.items()))

@@ -71,8 +71,8 @@ def stretches(model: Surrogate, name: str) -> np.ndarray:
     """(stretches, 2): the first and last value of each part of a number input that the data cover."""
     inputs = model.model_.inputs
     position = inputs.columns.numbers.index(name)
-    ends = np.unique(model.model_.regions[0].domain.support.ends[position].reshape(-1, 2), axis=0)
-    values = inputs.decode_number(position, ends)
+    padded = model.model_.regions[0].domain.support.ends[position].reshape(-1, 2)
+    values = inputs.decode_number(position, padded[np.unique(padded[:, 1], return_index=True)[1]])
     # The ends were stored in single precision, and 0 should not come back as 3e-9.
     noise = 1e-6 * (values if is_logarithmic(model, name) else np.ptp(values))
     seen = _nearest(values, model.model_.sample.numbers[name])
@@ -115,9 +115,10 @@ def _sweep(model: Surrogate, name: str) -> np.ndarray:
     """Across the data, and on until the verdict is unreliable."""
     fitted = model.model_
     position, seen = fitted.inputs.columns.numbers.index(name), np.unique(fitted.sample.numbers[name])
-    low, high = fitted.regions[0].domain.support.ends[position, [0, -1]]
+    support = fitted.regions[0].domain.support
+    low, high = support.ends[position, [0, -1]]
     rehearsed = 0.0 if fitted.widening is None else min(fitted.widening.max_gap, 1.0)
-    beyond = (rehearsed + LEAST_BEYOND) * (high - low)
+    beyond = (rehearsed + LEAST_BEYOND) * (high - low) + support.margins[position, [0, -1]].max()
     values = fitted.inputs.decode_number(position, np.linspace(low - beyond, high + beyond, POINTS))
     # A count has no values between whole numbers, and a formula of its parity no meaning there.
     if len(seen) > GRID_LEVELS and not (seen % 1).any():
