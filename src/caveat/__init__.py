@@ -7,15 +7,19 @@ from caveat.errors import CaveatError, CaveatWarning
 
 if TYPE_CHECKING:
     from caveat.estimate import Estimate
+    from caveat.studies.comparison.run import compare
+    from caveat.studies.tuning import tune
     from caveat.surrogate import Surrogate, load
     from caveat.tables.reading import read_table
 
-__all__ = ["CaveatError", "CaveatWarning", "Estimate", "Surrogate", "load", "read_table"]
+__all__ = ["CaveatError", "CaveatWarning", "Estimate", "Surrogate", "compare", "load", "read_table", "tune"]
 
 # Imported on first use, so that `caveat --help` does not wait for torch.
 _HOMES = {
     "Estimate": "estimate",
     "Surrogate": "surrogate",
+    "compare": "studies.comparison.run",
+    "tune": "studies.tuning",
     "load": "surrogate",
     "read_table": "tables.reading",
 }

@@ -1,8 +1,10 @@
 """Progress on standard error: a bar in a terminal or notebook, an occasional line in a log."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import Progress
@@ -12,6 +14,28 @@ Advance = Callable[[float], None]
 
 SECONDS_BEFORE_BAR = 0.5
 SECONDS_BETWEEN_LINES = 10.0
+
+
+_DEADLINE = ContextVar("deadline", default=math.inf)
+
+
+class OutOfTime(Exception):
+    """Raised in a stage that advances past the `deadline`."""
+
+
+@contextmanager
+def deadline(moment: float) -> Iterator[None]:
+    """`moment` is on the clock of `time.monotonic`."""
+    token = _DEADLINE.set(moment)
+    try:
+        yield
+    finally:
+        _DEADLINE.reset(token)
+
+
+def _check_time(share: float) -> None:
+    if time.monotonic() > _DEADLINE.get():
+        raise OutOfTime
 
 
 def ignore(share: float) -> None:
@@ -26,7 +50,7 @@ def part(advance: Advance, size: float) -> Advance:
 @contextmanager
 def stage(description: str, shown: bool = True) -> Iterator[Advance]:
     if not shown:
-        yield ignore
+        yield _check_time
         return
     console = Console(stderr=True)
     live = console.is_terminal or console.is_jupyter
@@ -37,6 +61,7 @@ def stage(description: str, shown: bool = True) -> Iterator[Advance]:
 
     def advance(share: float) -> None:
         nonlocal due, done
+        _check_time(share)
         done += share
         if time.monotonic() < due:
             return

@@ -183,7 +183,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
         `representative` flags the rows that are a random sample of those that will be asked about, where
         others were chosen. Reported error and coverage then rest on these alone.
         """
-        options = Options.check(self.get_params())
+        options = Options.check(self.get_params(deep=False))
         source = Source.of(X, y, groups, censored, representative)
         read_tolerance(options.tolerance, list(source.outputs))
         previous = getattr(self, "model_", None) if self.warm_start else None

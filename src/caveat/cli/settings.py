@@ -58,11 +58,12 @@ class Training:
     learning_rate: Annotated[float | None, _share("At its peak.")] = None
     anneal: Annotated[bool, typer.Option(help="Lower the learning rate as training goes on.")] = True
     optimizer: Annotated[str, _name("soap, adam or sgd.")] = "soap"
-    loss: Annotated[str, _name("likelihood, mse or mae.")] = "likelihood"
+    loss: Annotated[str | None, _name("likelihood (default), mse or mae.")] = None
     dropout_rate: Annotated[float | None, _share("In training.")] = None
 
     def options(self) -> dict[str, Any]:
-        return asdict(self) | {"width": self.width[0] if self.width and len(self.width) == 1 else self.width}
+        width = self.width[0] if self.width and len(self.width) == 1 else self.width
+        return {name: value for name, value in (asdict(self) | {"width": width}).items() if value is not None}
 
 
 @dataclass(frozen=True)

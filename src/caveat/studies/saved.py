@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -24,7 +25,7 @@ class Fit(NamedTuple):
 
 
 def fit_once(folder: Path, name: str, model: Surrogate, *data: Any) -> Fit:
-    file = folder / f"{name}.caveat"
+    file = _file(folder, name, ".caveat")
     cost = _once(file, lambda: model.fit(*data), Surrogate.save)
     return Fit(load(file, None if isinstance(model.network, str) else model.network), cost)
 
@@ -34,7 +35,7 @@ def table_once(folder: Path, name: str, compute: Callable[[], pd.DataFrame]) -> 
         with whole_file(file) as temporary:
             table.to_parquet(temporary)
 
-    file = folder / f"{name}.parquet"
+    file = _file(folder, name, ".parquet")
     cost = _once(file, compute, save)
     return pd.read_parquet(file), cost
 
@@ -47,6 +48,10 @@ def fingerprint(*tables: pd.DataFrame | None) -> str:
             digest.update(repr(list(table.columns)).encode())
             digest.update(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
     return digest.hexdigest()[:16]
+
+
+def _file(folder: Path, name: str, suffix: str) -> Path:
+    return folder / ("-".join(re.findall("[a-z0-9]+", name.lower().replace("²", "2"))) + suffix)
 
 
 def _once(file: Path, compute: Callable[[], Any], save: Callable[[Any, Path], None]) -> Cost:

@@ -1,6 +1,5 @@
 """Runs the study into a folder, from which it resumes."""
 
-import re
 from pathlib import Path
 
 import pandas as pd
@@ -61,6 +60,5 @@ def run_study(
 
 
 def _fit(folder: Path, index: int, job: Job, seed: int) -> tuple[int, Fit]:
-    name = re.sub(r"[^a-z0-9]+", "-", f"{job.data} {job.method}".lower().replace("²", "2"))
     model = Surrogate(**job.options, random_state=seed, progress=False)
-    return index, fit_once(folder / "models", name, model, job.x, job.y)
+    return index, fit_once(folder / "models", f"{job.data} {job.method}", model, job.x, job.y)

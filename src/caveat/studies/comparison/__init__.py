@@ -1,0 +1,1 @@
+"""The dynamic-aperture paper's comparison of error bars, on any table."""
