@@ -7,12 +7,23 @@ from caveat.errors import CaveatError, CaveatWarning
 
 if TYPE_CHECKING:
     from caveat.estimate import Estimate
+    from caveat.report.model_page import make_report
     from caveat.studies.comparison.run import compare
     from caveat.studies.tuning import tune
     from caveat.surrogate import Surrogate, load
     from caveat.tables.reading import read_table
 
-__all__ = ["CaveatError", "CaveatWarning", "Estimate", "Surrogate", "compare", "load", "read_table", "tune"]
+__all__ = [
+    "CaveatError",
+    "CaveatWarning",
+    "Estimate",
+    "Surrogate",
+    "compare",
+    "load",
+    "make_report",
+    "read_table",
+    "tune",
+]
 
 # Imported on first use, so that `caveat --help` does not wait for torch.
 _HOMES = {
@@ -20,6 +31,7 @@ _HOMES = {
     "Surrogate": "surrogate",
     "compare": "studies.comparison.run",
     "tune": "studies.tuning",
+    "make_report": "report.model_page",
     "load": "surrogate",
     "read_table": "tables.reading",
 }

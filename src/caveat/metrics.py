@@ -20,7 +20,9 @@ def root_mean_square(values: np.ndarray) -> float:
 
 def r_squared(y: np.ndarray, mean: np.ndarray) -> float:
     """NaN for a constant `y`."""
-    return 1 - (root_mean_square(y - mean) / root_mean_square(y - y.mean())) ** 2 if np.ptp(y) else np.nan
+    ratio = root_mean_square(y - mean) / root_mean_square(y - y.mean()) if np.ptp(y) else np.nan
+    # A float's ** raises where its product only overflows to infinity.
+    return 1 - ratio * ratio
 
 
 def interval_score(y: np.ndarray, lower: np.ndarray, upper: np.ndarray, level: float) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
@@ -355,6 +355,13 @@ class Surrogate(RegressorMixin, BaseEstimator):
     def _fitted(self) -> Model:
         check_is_fitted(self)
         return self.model_
+
+    def _repr_html_(self) -> str:
+        return self.summary_._repr_html_() if hasattr(self, "model_") else estimator_html_repr(self)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        """Notebooks prefer this to `_repr_html_`, and scikit-learn's base class has its own."""
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

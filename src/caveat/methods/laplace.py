@@ -30,7 +30,7 @@ class Curvature(Record):
         names = _last_layers(network)
         weights = torch.cat([network.get_buffer(name).flatten() for name in names]).double()
         rows = rng.permutation(len(x))[: max(MAX_VALUES // known.shape[1], 200)]
-        pulls = known[rows] * (len(x) / len(rows) / noise).sqrt()
+        pulls = known[rows] * (len(x) / len(rows) / noise.double()).sqrt()
         hessian, start = weights.new_zeros(len(weights), len(weights)), 0
         for jacobian in jacobians(network, names, x[rows]):
             scaled = (jacobian * pulls[start : (start := start + len(jacobian)), :, None]).flatten(0, 1)

@@ -21,8 +21,8 @@ def add_comparison(page: Page, comparison: Comparison, by: str | None = None) ->
     page.table(
         table2,
         "On the test rows, ± a standard error from resampling groups. Coverage is in per cent. The interval "
-        "score is the 90 % interval's width plus a penalty for misses: lower is better. The rescaled score is "
-        "after stretching the bars to cover 90 % of the validation rows.",
+        "score is the 90 % interval's width plus a penalty for misses: lower is better. The rescaled score "
+        "is after stretching the bars to cover 90 % of the validation rows.",
     )
     page.heading("Do the bars follow the errors? (Table 1)")
     page.table(

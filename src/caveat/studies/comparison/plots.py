@@ -1,6 +1,7 @@
 """The paper's figures of its comparison. Each draws on the axis that it is given."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,8 +26,12 @@ def plot_landscape(axis: Axes, landscape: pd.DataFrame, measure: str, chosen: pd
 
     grid = landscape.assign(code=landscape.sites.map(code))
     grid = grid.pivot_table(measure, "code", "rate", sort=False, dropna=False)
-    mesh = axis.pcolormesh(np.log10(grid.columns), np.arange(len(grid)), grid, shading="nearest")
-    axis.figure.colorbar(mesh, label=NAMES[measure])
+    # Rates too low to drop anything have a log-RMSE that would leave no colours for the rest.
+    style: dict[str, Any] = (
+        {"cmap": "viridis_r", "vmax": 2 * grid.min(axis=None)} if measure == "rmse" else {}
+    )
+    mesh = axis.pcolormesh(np.log10(grid.columns), np.arange(len(grid)), grid, shading="nearest", **style)
+    axis.figure.colorbar(mesh, label=NAMES[measure], aspect=40, extend="max" if style else "neither")
     axis.plot(np.log10(chosen.rate), grid.index.get_loc(code(chosen.sites)), "rx", markersize=9, mew=2)
     axis.set_yticks(np.arange(len(grid)), grid.index, fontsize=6)
     axis.set(xlabel="log₁₀ of the rate", ylabel="sites")
@@ -51,7 +56,9 @@ def plot_density(axis: Axes, true: np.ndarray, predicted: np.ndarray, name: str,
     limits = np.quantile(pair, [0.001, 0.999]) if pair.size else (0, 1)
     axis.axline((limits[0], limits[0]), slope=1, color="red", linewidth=0.8)
     if pair.size:
-        mesh = axis.hist2d(*pair.clip(*limits), 50, [limits, limits], norm=LogNorm(), rasterized=True)[-1]
+        mesh = axis.hist2d(
+            *pair.clip(*limits), bins=50, range=[limits, limits], norm=LogNorm(), rasterized=True
+        )[-1]
         axis.figure.colorbar(mesh, label="rows")
     axis.set(xlabel=f"true {name}", ylabel=f"predicted {name}")
 

@@ -24,8 +24,18 @@ from caveat.tables.writing import write_table
 FORMAT_VERSION = 1
 OF_TABLE = ("features", "baseline", "inputs", "categorical", "log_target", "device")
 OF_NETWORK = (
-    "network", "width", "depth", "steps", "epochs", "batch_size", "learning_rate", "anneal", "optimizer", "loss", "dropout_rate"
-)  # fmt: skip
+    "network",
+    "width",
+    "depth",
+    "steps",
+    "epochs",
+    "batch_size",
+    "learning_rate",
+    "anneal",
+    "optimizer",
+    "loss",
+    "dropout_rate",
+)
 FURTHER_METHODS = ("bootstrap", "epochs", "laplace", "constant")
 SIX_SITE_DEPTH = 5
 

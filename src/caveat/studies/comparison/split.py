@@ -58,7 +58,7 @@ class Split:
         return str(self.source.outputs.columns[0])
 
     def training(self) -> tuple[Any, ...]:
-        """The arguments of `fit`. Other rows lose their target and stay, so that messages count rows rightly."""
+        """The arguments of `fit`. Other rows only lose their target, so that messages count rows rightly."""
         y = pd.Series(np.where(self.part == "training", self.y, np.nan), name=self.target)
         return self.source.frame, y, self.source.groups, self.source.censored
 
