@@ -138,7 +138,7 @@ def _suggest(trial: "optuna.Trial", given: Options, loss_given: bool, first_shar
         "batch_size": lambda: 16 * trial.suggest_int("batch_size", 1, 64 if roomy else 32, log=True),
         "learning_rate": lambda: float(f"{trial.suggest_float('learning_rate', 5e-4, 0.05, log=True):.2g}"),
     }
-    settings = {
+    settings: dict[str, Any] = {
         name: choose()
         for name, choose in choices.items()
         if getattr(given, name) is None and not fixed.get(name)

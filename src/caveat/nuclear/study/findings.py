@@ -47,8 +47,10 @@ class Findings:
                     residuals = model.predict_members(known[["N", "Z"]]) - known.energy.to_numpy()
                     correlations[name, method] = np.corrcoef(residuals)
         bands = [_band(method, fit.model) for method, fit in sorted(fits[PARABOLA].items(), reverse=True)]
-        parabola, *others = (pd.concat(parts, ignore_index=True) for parts in (bands, nuclei, curves))
-        return cls(parabola, *others, correlations, fits)
+        parabola, residuals, history = (
+            pd.concat(parts, ignore_index=True) for parts in (bands, nuclei, curves)
+        )
+        return cls(parabola, residuals, history, correlations, fits)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {

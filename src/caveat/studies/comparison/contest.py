@@ -51,7 +51,7 @@ class Contest:
         landscape, chosen, searching = self._search(plain.model, x, validation)
         # As in the paper, the bagged networks are built and trained like the plain one, dropout included.
         bagged = self._fit("mixed", members=self.members, passes=2)
-        tuned = {
+        tuned: dict[str, dict[str, Any]] = {
             line.measure: {"sites": list(line.sites), "rate": line.rate, "passes": self.passes}
             for line in chosen.itertuples()
         }
@@ -74,7 +74,7 @@ class Contest:
             bars[name], seconds = self._table(f"bars of {name}", partial(answer, name))
             spent = {"training (s)": fit.cost.seconds, "search (s)": searching * ("best" in name)}
             costs.append({"method": name, **spent, "µs a row": 1e6 * seconds / len(x)})
-        shown = tuned[MEASURES["pearson"]] | {"passes": SHOWN_PASSES}
+        shown: dict[str, Any] = tuned[MEASURES["pearson"]] | {"passes": SHOWN_PASSES}
         passes = plain.model.predict_members(x.loc[validation.index[:SHOWN_ROWS]], **shown)
         importance = fits[DEFAULT].model.summary_.importance
         inputs = x[sorted(importance, key=importance.__getitem__, reverse=True)]
@@ -94,7 +94,7 @@ class Contest:
         )
 
     def _fit(self, method: str, **options: Any) -> Fit:
-        network = self.of_network | ({"depth": None} if method == "laplace" else {})
+        network: dict[str, Any] = self.of_network | ({"depth": None} if method == "laplace" else {})
         model = Surrogate(method, calibrate=False, **self.of_table, **network, **options)
         return fit_once(self.folder, method, model, *self.split.training())
 

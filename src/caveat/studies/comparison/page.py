@@ -79,7 +79,7 @@ def _add_errors(page: Page, comparison: Comparison, by: str) -> None:
     test = comparison.rows[comparison.rows.part == "test"]
     with page.axis("The plain network (Figure 3)") as axis:
         plots.plot_density(axis, test.truth, test.plain, plain(comparison.target), log=False)
-    errors = {}
+    errors: dict[str, np.ndarray] = {}
     for method, bars in comparison.bars.items():
         sigma, miss = (each[:, 0] for each in against_error(bars, test, comparison.error))
         errors |= {"true error": miss, method: sigma}

@@ -1,6 +1,6 @@
 """The paper's figures of its comparison. Each draws on the axis that it is given."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -53,12 +53,11 @@ def plot_density(axis: Axes, true: np.ndarray, predicted: np.ndarray, name: str,
     if log:
         pair = np.log10(pair.clip(min=10.0**-DECADES * pair[0].max(initial=1e-100)))
         name = f"log₁₀ {name}"
-    limits = np.quantile(pair, [0.001, 0.999]) if pair.size else (0, 1)
+    limits = np.quantile(pair, [0.001, 0.999]) if pair.size else np.array([0, 1])
     axis.axline((limits[0], limits[0]), slope=1, color="red", linewidth=0.8)
     if pair.size:
-        mesh = axis.hist2d(
-            *pair.clip(*limits), bins=50, range=[limits, limits], norm=LogNorm(), rasterized=True
-        )[-1]
+        x, y = pair.clip(*limits)
+        mesh = axis.hist2d(x, y, bins=50, range=[limits, limits], norm=LogNorm(), rasterized=True)[-1]
         axis.figure.colorbar(mesh, label="rows")
     axis.set(xlabel=f"true {name}", ylabel=f"predicted {name}")
 
@@ -99,7 +98,8 @@ def plot_convergence(axis: Axes, passes: np.ndarray) -> None:
     """From (passes, rows): how far the mean and σ of the first passes are from those of all."""
     passes = passes[:, passes.std(axis=0) > 0]
     counts = np.unique(np.geomspace(2, len(passes) / 2, 16).astype(int))
-    for name, figure in {"mean": np.mean, "σ": np.std}.items() if passes.size else ():
+    figures: dict[str, Callable] = {"mean": np.mean, "σ": np.std} if passes.size else {}
+    for name, figure in figures.items():
         misses = [
             np.abs(figure(passes[:count], 0) - figure(passes, 0)) / passes.std(axis=0) for count in counts
         ]
