@@ -7,6 +7,7 @@ import scoringrules
 from hypothesis import given
 from hypothesis import strategies as st
 from mapie.regression import SplitConformalRegressor
+from problems import quick, table
 from scipy import stats
 from scipy.integrate import trapezoid
 from sklearn import metrics
@@ -16,6 +17,7 @@ from caveat import CaveatError, Estimate
 from caveat.calibration.quantile import conformal_quantile
 from caveat.calibration.scale import Errors, StudentScale
 from caveat.metrics import score
+from caveat.tables.inputs import Cells
 
 RNG = np.random.default_rng(0)
 CENTRE, SCALE = RNG.normal(size=300), RNG.uniform(0.05, 0.3, 300)
@@ -117,3 +119,19 @@ def test_bad_levels_and_shapes_are_refused():
         estimate_of().interval(90)
     with pytest.raises(CaveatError, match="shape"):
         estimate_of().log_prob(Y[:5])
+
+
+@pytest.mark.parametrize("rows", [1, 300])
+def test_every_way_of_reading_rows_gives_the_same_cells(rows):
+    x, y = table(300)
+    x = x.assign(run=np.arange(300), fixed=2)[["run", "c", "fixed", "a", "b"]]
+    model = quick(network="mlp", steps=2, rehearse=False).fit(x, y).model_
+    columns, asked = model.inputs.columns, x[:rows]
+    for cells in (
+        model.read_plain(asked.to_numpy()),
+        model.read_plain(asked.to_numpy().tolist()),
+        Cells.read(asked.iloc[:, ::-1], columns),
+        Cells.read(asked.assign(note="text"), columns),
+    ):
+        np.testing.assert_array_equal(cells.block(columns).numbers, asked[["c", "a", "b", "fixed"]])
+    assert model.read_plain(asked.to_numpy()[:, 1:]) is None

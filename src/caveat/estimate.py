@@ -3,11 +3,13 @@
 import warnings
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy import special
+from torch import Tensor
 
 from caveat.calibration.quantile import highest_level
 from caveat.calibration.scale import student_log_density
@@ -17,11 +19,70 @@ from caveat.tables.targets import read_targets
 
 DEFAULT_LEVEL = 0.9
 ONE_SIGMA = 0.6826894921370859
+Values = TypeVar("Values", np.ndarray, Tensor)
 
 
 def check_level(level: float) -> None:
     if not isinstance(level, Real) or not 0 < level < 1:
         raise CaveatError(f"A level must lie between 0 and 1, such as 0.9; got {level}.")
+
+
+def warn_if_infinite(level: float, groups: np.ndarray) -> None:
+    if level > highest_level(fewest := int(groups.min())):
+        warnings.warn(
+            f"The {100 * level:g} % interval is infinite: {fewest} independent rows or groups support a "
+            f"level of at most {fewest}/{fewest + 1}.",
+            CaveatWarning,
+            stacklevel=3,
+        )
+
+
+@dataclass(frozen=True)
+class Students(Generic[Values]):
+    """The distributions of an `Estimate`, (rows, targets), on arrays or on tensors."""
+
+    centre: Values
+    scale: Values
+    dof: np.ndarray
+    log: np.ndarray
+    groups: np.ndarray
+
+    @property
+    def mean(self) -> Values:
+        return self._in_units(self.centre * 1)
+
+    @property
+    def std(self) -> Values:
+        plain = self.scale * self.constant(np.sqrt(self.dof / (self.dof - 2)))
+        if not self.log.any():
+            return plain
+        t = special.stdtrit(self.dof, (1 + ONE_SIGMA) / 2)
+        return self._library.where(self.constant(self.log), (self.at(t) - self.at(-t)) / 2, plain)
+
+    def bounds(self, level: float) -> tuple[Values, Values]:
+        check_level(level)
+        t = np.where(level > highest_level(self.groups), np.inf, special.stdtrit(self.dof, (1 + level) / 2))
+        return self.at(-t), self.at(t)
+
+    def at(self, t: np.ndarray) -> Values:
+        """The values at `t` scales from the centre."""
+        return self._in_units(self.centre + self.scale * self.constant(t))
+
+    def constant(self, values: np.ndarray) -> Values:
+        return torch.tensor(values) if isinstance(self.centre, Tensor) else values
+
+    @property
+    def _library(self) -> Any:
+        return torch if isinstance(self.centre, Tensor) else np
+
+    def _in_units(self, value: Values) -> Values:
+        if not self.log.any():
+            return value
+        # Only an infinite level gives zero or infinity; an absurd input stays finite.
+        where, exp = self._library.where, self._library.exp
+        return where(
+            self.constant(self.log), exp(where(abs(value) < np.inf, value.clip(-700, 700), value)), value
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,18 +112,18 @@ class Estimate:
     """Whether `y` was one-dimensional."""
 
     @property
+    def students(self) -> Students[np.ndarray]:
+        return Students(self.centre, self.scale, self.dof, self.log, self.groups)
+
+    @property
     def mean(self) -> np.ndarray:
         """For a target on a log scale, the median."""
-        return self._shaped(self._from_t(0.0))
+        return self._shaped(self.students.mean)
 
     @property
     def std(self) -> np.ndarray:
         """For a target on a log scale, half the 68 % interval."""
-        t = special.stdtrit(self.dof, (1 + ONE_SIGMA) / 2)
-        half_interval = (self._from_t(t) - self._from_t(-t)) / 2
-        return self._shaped(
-            np.where(self.log, half_interval, self.scale * np.sqrt(self.dof / (self.dof - 2)))
-        )
+        return self._shaped(self.students.std)
 
     @property
     def aleatoric(self) -> np.ndarray:
@@ -76,25 +137,17 @@ class Estimate:
 
     def quantile(self, probability: float) -> np.ndarray:
         check_level(probability)
-        return self._shaped(self._from_t(special.stdtrit(self.dof, probability)))
+        return self._shaped(self.students.at(special.stdtrit(self.dof, probability)))
 
     def interval(self, level: float = DEFAULT_LEVEL) -> tuple[np.ndarray, np.ndarray]:
         """The central interval. It is infinite, with a warning, at a level that the data cannot support."""
         lower, upper = self.bounds(level)
-        if level > highest_level(fewest := int(self.groups.min())):
-            warnings.warn(
-                f"The {100 * level:g} % interval is infinite: {fewest} independent rows or groups support a "
-                f"level of at most {fewest}/{fewest + 1}.",
-                CaveatWarning,
-                stacklevel=2,
-            )
+        warn_if_infinite(level, self.groups)
         return self._shaped(lower), self._shaped(upper)
 
     def bounds(self, level: float) -> tuple[np.ndarray, np.ndarray]:
         """`interval` as (rows, targets), with no warning."""
-        check_level(level)
-        t = np.where(level > highest_level(self.groups), np.inf, special.stdtrit(self.dof, (1 + level) / 2))
-        return self._from_t(-t), self._from_t(t)
+        return self.students.bounds(level)
 
     def log_prob(self, y: Any) -> np.ndarray:
         """The log of the probability density at `y`, in its units."""
@@ -129,13 +182,6 @@ class Estimate:
             f"{count} {verdict}" for verdict, count in pd.Series(self.trust).value_counts().items()
         )
         return f"<Estimate of {', '.join(self.targets)}: {verdicts}>"
-
-    def _from_t(self, t: float | np.ndarray) -> np.ndarray:
-        value = self.centre + self.scale * t
-        if not self.log.any():
-            return value
-        # Only an infinite level gives zero or infinity; an absurd input stays finite.
-        return np.exp(np.where(np.isinf(value), value, value.clip(-700, 700)), where=self.log, out=value)
 
     def _shaped(self, values: np.ndarray) -> np.ndarray:
         return values[:, 0] if self.flat else values

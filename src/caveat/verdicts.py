@@ -1,163 +1,155 @@
 """Says for each row whether its prediction can be trusted, and why not, in the user's terms."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from caveat.calibration.categories import MIN_GROUPS, Familiar
-from caveat.calibration.domain import Domain, Position
-from caveat.calibration.support import BELOW, HOLE
-from caveat.calibration.territory import point_owners
+from caveat.calibration.domain import Position
+from caveat.calibration.support import HOLE
 from caveat.calibration.widening import Widening
 from caveat.errors import CaveatError
-from caveat.estimate import Estimate
+from caveat.estimate import Estimate, Students, Values
 from caveat.options import Limit
+from caveat.tables.columns import Columns
 from caveat.tables.frames import listing
-from caveat.tables.inputs import EMPTY, UNSEEN, Cells, InputEncoder
+from caveat.tables.inputs import EMPTY, UNSEEN, Block, is_finite
 
 TRUSTED, EXTRAPOLATED, UNRELIABLE = VERDICTS = ("trusted", "extrapolated", "unreliable")
-WIDE_HOLE = 0.105
-"""As a share of an input's range: between the levels of a grid of eleven or more, a row is among the data."""
+"""A verdict's code is its place here."""
 CONSTANT_TOLERANCE = 1e-6
 
 Tolerance = Limit | Sequence[Limit] | Mapping[str, Limit]
+Reasons = Callable[[np.ndarray], Any]
+"""From the positions of some rows to a reason for each, or one for all."""
 
 
-class Verdicts:
-    """Every row starts trusted, and takes the first of its worst verdicts."""
+class Finding(NamedTuple):
+    """Flags rows with tensors alone, so that it can be exported. The words come later, and only if asked."""
 
-    def __init__(self, rows: int) -> None:
-        self.trust, self.reason = np.full(rows, TRUSTED, object), np.full(rows, "", object)
-
-    def mark(self, rows: np.ndarray, verdict: str, reason: Callable[[int], str]) -> None:
-        positions = np.flatnonzero(rows)
-        positions = positions[(self.trust[positions] != UNRELIABLE) & (self.trust[positions] != verdict)]
-        self.trust[positions] = verdict
-        self.reason[positions] = [reason(row) for row in positions.tolist()]
-
-    def mark_cells(self, cells: np.ndarray, reasons: list[str]) -> np.ndarray:
-        """`cells` is (rows, columns), with a reason for each column. Gives the rows that it marks."""
-        rows = np.asarray(cells.any(axis=1))
-        self.mark(rows, UNRELIABLE, lambda row: reasons[cells[row].argmax()])
-        return rows
+    rows: Tensor
+    verdict: str
+    reasons: Reasons
 
 
-def judge_cells(
-    verdicts: Verdicts, cells: Cells, inputs: InputEncoder, familiar: list[Familiar]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Marks and returns the rows with a missing input, then those unlike any in training in kind."""
-    missing = {
-        f"{name} is missing or not a finite number": ~np.isfinite(values.numpy())
-        for name, values in cells.numbers.items()
-    }
-    missing |= {f"{name} is missing": codes.numpy() == EMPTY for name, codes in cells.codes.items()}
-    foreign = {
-        f"{name} is a category not seen in training": codes.numpy() == UNSEEN
-        for name, codes in cells.codes.items()
-    }
+def flagged(findings: Iterable[Finding]) -> Tensor:
+    return reduce(torch.logical_or, (finding.rows for finding in findings))
+
+
+def verdict_codes(findings: list[Finding]) -> Tensor:
+    """Each row takes its worst verdict."""
+    worst = flagged(finding for finding in findings if finding.verdict == UNRELIABLE)
+    return flagged(findings).long() + worst.long()
+
+
+def put_in_words(findings: list[Finding]) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's verdict, and the first reason for it."""
+    codes = verdict_codes(findings).numpy()
+    reasons, unexplained = np.full(len(codes), "", object), codes > 0
+    for finding in findings if unexplained.any() else ():
+        rows = np.flatnonzero(finding.rows.numpy() & unexplained & (codes == VERDICTS.index(finding.verdict)))
+        if len(rows):
+            reasons[rows], unexplained[rows] = finding.reasons(rows), False
+    return np.array(VERDICTS, object)[codes], reasons
+
+
+def find_missing(block: Block, columns: Columns) -> list[Finding]:
+    names = [*columns.numbers, *columns.constants]
+    findings = (
+        [_by_column(~is_finite(block.numbers), names, "is missing or not a finite number")] if names else []
+    )
+    if columns.categories:
+        findings.append(_by_column(block.codes == EMPTY, list(columns.categories), "is missing"))
+    return findings
+
+
+def find_foreign(block: Block, columns: Columns, familiar: list[Familiar]) -> list[Finding]:
+    """Rows that are unlike any in training in kind."""
+    findings, categories = [], list(columns.categories)
+    if categories:
+        findings.append(_by_column(block.codes == UNSEEN, categories, "is a category not seen in training"))
     for usual in familiar:
         subject = "category of" if len(usual.columns) == 1 else "combination of"
         reason = (
             f"this {subject} {listing(usual.columns)} has fewer than {MIN_GROUPS} independent training rows"
         )
-        foreign[reason] = usual.lacks(cells)
-    for name, value in inputs.columns.constants.items():
-        differs = np.abs(cells.numbers[name].numpy() - value) > CONSTANT_TOLERANCE * abs(value)
-        foreign[f"{name} was always {value:g} in training"] = differs
-    found = []
-    for checks in (missing, foreign):
-        flags = np.array(list(checks.values()), bool).reshape(len(checks), len(cells)).T
-        found.append(verdicts.mark_cells(flags, list(checks)))
-    return found[0], found[1]
+        rare = usual.lacks(block.codes[:, [categories.index(name) for name in usual.columns]])
+        findings.append(unreliable(rare, reason))
+    if columns.constants:
+        values = torch.tensor(list(columns.constants.values()), dtype=torch.float64)
+        differs = (
+            block.numbers[:, len(columns.numbers) :] - values
+        ).abs() > CONSTANT_TOLERANCE * values.abs()
+        subjects = [f"{name} was always {value:g}" for name, value in columns.constants.items()]
+        findings.append(_by_column(differs, subjects, "in training"))
+    return findings
 
 
-def judge_position(
-    verdicts: Verdicts,
-    cells: Cells,
-    points: Tensor,
-    position: Position,
-    inputs: InputEncoder,
-    domain: Domain,
-    widening: Widening | None,
-    targets: list[str],
-) -> None:
-    """`targets` are named in reasons, where the domain is not that of all of them."""
-    span = domain.support.span
-    size, side, before, after = (field.numpy() for field in position.gaps)
-    share = np.where(
-        (side == HOLE) & (after - before < WIDE_HOLE * span), 0.0, size / np.maximum(span, 1e-12)
-    )
-    in_gap = share.sum(axis=1) > 0
-    outside = in_gap | (position.remoteness.numpy() > 0)
-    if not outside.any():
-        return
-    names = inputs.columns.varying
-    offsets = np.zeros((len(points), len(names)))
-    remote = outside & ~in_gap
-    offsets[remote] = (
-        domain.offsets(points[remote]).square().numpy() @ np.eye(len(names))[point_owners(inputs)]
-    )
-    values = [cells.numbers[name].numpy() for name in inputs.columns.numbers]
-
-    def describe(row: int) -> str:
-        return f"for {listing(targets, 3)}, {place(row)}" if targets else place(row)
-
-    def place(row: int) -> str:
-        if not in_gap[row]:
-            first, *others = (names[j] for j in np.argsort(-offsets[row])[:2])
-            times = 1 + float(position.remoteness[row]) / max(domain.radius, 1e-12)
-            subject = f"this combination of {first} and {others[0]}" if others else f"this value of {first}"
-            return f"{subject} is {times:.2g} times as far from the training data as held-out rows get"
-        j = int(share[row].argmax())
-        value = f"{names[j]} = {values[j][row]:.6g}"
-        if side[row, j] == HOLE:
-            start, end = inputs.decode_number(j, np.array([before[row, j], after[row, j]]))
-            return f"{value} lies in a gap in the training data, from {start:.6g} to {end:.6g}"
-        low, high = inputs.decode_number(j, domain.support.ends[j, [0, -1]])
-        where, excess = (
-            ("below", low - values[j][row]) if side[row, j] == BELOW else ("above", values[j][row] - high)
-        )
-        return f"{value} is {excess:.3g} {where} the training range, {low:.6g} to {high:.6g}"
-
+def find_outside(position: Position, widening: Widening | None, where: Reasons) -> list[Finding]:
+    gaps = position.gaps
+    outside = gaps.share.sum(dim=1) + position.remoteness > 0
     if widening is None:
-        verdicts.mark(
-            outside, UNRELIABLE, lambda row: f"{describe(row)}, and the fit did not rehearse extrapolation"
-        )
-        return
-    too_far = (position.distance.numpy() > widening.max_distance) | (
-        np.where(side == HOLE, 0, share) > widening.max_gap
-    ).any(axis=1)
-    verdicts.mark(
-        outside & too_far, UNRELIABLE, lambda row: f"{describe(row)}, further than the fit rehearsed"
+        return [
+            Finding(
+                outside, UNRELIABLE, lambda rows: where(rows) + ", and the fit did not rehearse extrapolation"
+            )
+        ]
+    past_edge = ((gaps.share > widening.max_gap) & (gaps.side != HOLE)).any(dim=1)
+    too_far = outside & (past_edge | (position.distance > widening.max_distance))
+    return [
+        Finding(too_far, UNRELIABLE, lambda rows: where(rows) + ", further than the fit rehearsed"),
+        Finding(outside, EXTRAPOLATED, where),
+    ]
+
+
+def unreliable(rows: Tensor, reason: str) -> Finding:
+    return Finding(rows, UNRELIABLE, lambda _: reason)
+
+
+def _by_column(flags: Tensor, subjects: list[str], predicate: str) -> Finding:
+    """`flags` is (rows, columns), with a subject for each column."""
+
+    def reasons(rows: np.ndarray) -> np.ndarray:
+        return np.array([f"{subject} {predicate}" for subject in subjects], object)[
+            flags.numpy()[rows].argmax(axis=1)
+        ]
+
+    return Finding(flags.any(dim=1), UNRELIABLE, reasons)
+
+
+def measure_width(
+    students: Students[Values], limits: tuple[np.ndarray, np.ndarray], level: float
+) -> tuple[Values, Values]:
+    """How far a bound of the interval is from the prediction, and how far it may be."""
+    mean, (absolute, relative) = students.mean, limits
+    return students.bounds(level)[1] - mean, students.constant(absolute) + students.constant(relative) * abs(
+        mean
     )
-    verdicts.mark(outside, EXTRAPOLATED, describe)
 
 
 def judge_width(estimate: Estimate, tolerance: Tolerance, level: float) -> Estimate:
     """A row is unreliable if a bound of its interval is further from the prediction than the tolerance."""
-    absolute, relative = read_tolerance(tolerance, estimate.targets)
-    if np.isinf(absolute).all():
+    if tolerance is None:
         return estimate
-    mean = estimate.mean.reshape(estimate.centre.shape)
-    error, allowed = estimate.bounds(level)[1] - mean, absolute + relative * np.abs(mean)
-    verdicts = Verdicts(0)
-    verdicts.trust, verdicts.reason = estimate.trust.copy(), estimate.trust_reason.copy()
+    error, allowed = measure_width(estimate.students, read_tolerance(tolerance, estimate.targets), level)
     too_wide = error > allowed
-
-    def describe(row: int) -> str:
-        target = too_wide[row].argmax()
-        wide = (
-            f"{estimate.targets[target]} may be off by {error[row, target]:.3g} at {100 * level:g} %, "
-            f"more than the tolerance of {allowed[row, target]:.3g}"
-        )
-        return f"{wide}; {estimate.trust_reason[row]}" if estimate.trust_reason[row] else wide
-
-    verdicts.mark(too_wide.any(axis=1), UNRELIABLE, describe)
-    return replace(estimate, trust=verdicts.trust, trust_reason=verdicts.reason)
+    rows = np.flatnonzero(too_wide.any(axis=1) & (estimate.trust != UNRELIABLE))
+    trust, reasons = estimate.trust.astype(object), estimate.trust_reason.astype(object)
+    targets = too_wide[rows].argmax(axis=1)
+    fields = (targets, error[rows, targets], allowed[rows, targets], reasons[rows])
+    trust[rows] = UNRELIABLE
+    reasons[rows] = [
+        f"{estimate.targets[target]} may be off by {size:.3g} at {100 * level:g} %, "
+        f"more than the tolerance of {limit:.3g}{earlier and '; '}{earlier}"
+        for target, size, limit, earlier in zip(*(field.tolist() for field in fields), strict=True)
+    ]
+    return replace(estimate, trust=trust, trust_reason=reasons)
 
 
 def for_each_target(option: Any, targets: list[str], name: str, default: Any = None) -> list[Any]:

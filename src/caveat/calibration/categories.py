@@ -1,9 +1,11 @@
 """The categories, and combinations of them, that have enough rows for the calibration to speak for them."""
 
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pandas as pd
+import torch
+from torch import Tensor
 
 from caveat.records import Array, Record
 from caveat.tables.groups import distinct_rows, first_rows
@@ -12,6 +14,8 @@ from caveat.tables.inputs import Cells
 MIN_GROUPS = 5
 USUAL_SHARE = 0.9
 """If fewer rows than this are in familiar combinations, the calibration has seen unfamiliar ones."""
+RADIX, MODULUS = 1009, 2**49 - 81
+"""A combination's codes are the digits of its key. Past four columns the key is a hash, which fits int64."""
 
 
 class Familiar(Record):
@@ -19,9 +23,15 @@ class Familiar(Record):
     codes: Array
     """(combinations, columns)"""
 
-    def lacks(self, cells: Cells) -> np.ndarray:
-        asked = pd.MultiIndex.from_arrays([cells.codes[name].numpy() for name in self.columns])
-        return ~asked.isin(pd.MultiIndex.from_arrays(self.codes.T))
+    def lacks(self, codes: Tensor) -> Tensor:
+        """`codes` is (rows, columns)."""
+        places, keys = self._keys
+        return ~torch.isin((codes * places).sum(dim=1), keys)
+
+    @cached_property
+    def _keys(self) -> tuple[Tensor, Tensor]:
+        places = torch.tensor([pow(RADIX, digit, MODULUS) for digit in range(len(self.columns))])
+        return places, (torch.from_numpy(self.codes) * places).sum(dim=1)
 
     @classmethod
     def find(cls, cells: Cells, groups: np.ndarray) -> list[Self]:

@@ -5,6 +5,7 @@ Members that never saw some configurations show what must be added for a new one
 """
 
 import math
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy.optimize import brentq
 from torch import Tensor
 
 from caveat.calibration.inside import Calibration
-from caveat.calibration.neighbours import nearest
+from caveat.calibration.neighbours import Neighbours
 from caveat.calibration.quantile import conformal_quantile, highest_level
 from caveat.calibration.scale import MATCHED_LEVEL
 from caveat.calibration.territory import Territory
@@ -39,8 +40,12 @@ class Configurations(Record):
     """Added to each target's squared scale."""
 
     def squared_scale(self, points: Tensor) -> Tensor:
-        distance, _ = nearest(points[:, self.coordinates], torch.from_numpy(self.seen), 1)
+        distance, _ = self._neighbours.nearest(points[:, self.coordinates], 1)
         return (distance / self.near).clamp(max=1).square() * torch.from_numpy(self.extra)
+
+    @cached_property
+    def _neighbours(self) -> Neighbours:
+        return Neighbours(torch.from_numpy(self.seen))
 
     @classmethod
     def fit(
@@ -75,7 +80,7 @@ class Configurations(Record):
         ]
         coordinates = np.flatnonzero(np.isin(territory.owners, territory.configuration)).tolist()
         seen = territory.points[rng.permutation(first_rows(ids))[:MAX_REMEMBERED]][:, coordinates].double()
-        apart = nearest(seen[:500], seen, 2)[0][:, 1]
+        apart = Neighbours(seen).nearest(seen[:500], 2)[0][:, 1]
         near = max(float(apart.quantile(0.1)) / 2, 1e-4)
         return cls(coordinates=coordinates, seen=seen.numpy(), near=near, extra=np.array(extra))
 

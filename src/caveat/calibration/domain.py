@@ -1,12 +1,13 @@
 """How far a row lies from the training data, with each input weighed by how much it matters."""
 
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from caveat.calibration.neighbours import nearest
+from caveat.calibration.neighbours import Neighbours
 from caveat.calibration.quantile import conformal_quantile
 from caveat.calibration.support import HOLE, Gaps, Support
 from caveat.records import Array, Record
@@ -27,15 +28,13 @@ class Position(NamedTuple):
     """By how much the nearest data are further away than they are for ordinary held-out rows."""
     sparsity: Tensor
     """The logarithm of the ratio of those two distances."""
-
-    @property
-    def distance(self) -> Tensor:
-        return torch.maximum(self.weighted_gaps.norm(dim=1), self.remoteness)
+    distance: Tensor
+    """From the data: through the gaps, or the remoteness if that is more."""
 
     @property
     def between(self) -> Tensor:
         """From 0 on the levels of the inputs to 1 well between them."""
-        return ((self.weighted_gaps * (self.gaps.side == HOLE)).norm(dim=1) / WELL_BETWEEN).clamp(max=1)
+        return (_length(self.weighted_gaps * (self.gaps.side == HOLE)) / WELL_BETWEEN).clamp(max=1)
 
 
 class Domain(Record):
@@ -55,7 +54,7 @@ class Domain(Record):
         weighted = points.double() * torch.from_numpy(weights)
         chosen = np.arange(len(points)) if len(points) <= ALL_ROWS_UP_TO else _spread_out(weighted.float())
         own_group = groups[:ALL_ROWS_UP_TO, None] == groups[chosen]
-        usual = _mean_of_nearest(weighted[:ALL_ROWS_UP_TO], weighted[chosen], own_group).numpy()
+        usual = _mean_of_nearest(weighted[:ALL_ROWS_UP_TO], Neighbours(weighted[chosen]), own_group).numpy()
         radius = min(conformal_quantile(usual, INSIDE_LEVEL), 1.2 * usual.max())
         # On a grid, most rows are exactly as far from their neighbours as the radius.
         return cls(
@@ -66,14 +65,20 @@ class Domain(Record):
         """`ignored` is (rows, anchors), for training rows that are to be seen as new."""
         weights, numbers = torch.from_numpy(self.weights), len(self.support.ends)
         gaps = self.support.gaps(points[:, :numbers])
-        distance = _mean_of_nearest(points * weights, torch.from_numpy(self.anchors), ignored)
-        sparsity = ((distance + 1e-12) / (self.radius + 1e-12)).log()
-        return Position(gaps, gaps.size * weights[:numbers], (distance - self.radius).clamp(min=0), sparsity)
+        apart = _mean_of_nearest(points * weights, self._neighbours, ignored)
+        sparsity = ((apart + 1e-12) / (self.radius + 1e-12)).log()
+        weighted_gaps, remoteness = gaps.size * weights[:numbers], (apart - self.radius).relu()
+        distance = torch.maximum(_length(weighted_gaps), remoteness)
+        return Position(gaps, weighted_gaps, remoteness, sparsity, distance)
 
     def offsets(self, points: Tensor) -> Tensor:
         """From the nearest anchor to each point, in weighted units."""
-        weighted, anchors = points.double() * torch.from_numpy(self.weights), torch.from_numpy(self.anchors)
-        return weighted - anchors[nearest(weighted, anchors, 1)[1][:, 0]]
+        weighted = points.double() * torch.from_numpy(self.weights)
+        return weighted - torch.from_numpy(self.anchors)[self._neighbours.nearest(weighted, 1)[1][:, 0]]
+
+    @cached_property
+    def _neighbours(self) -> Neighbours:
+        return Neighbours(torch.from_numpy(self.anchors))
 
 
 class Region(Record):
@@ -83,9 +88,15 @@ class Region(Record):
     domain: Domain
 
 
-def _mean_of_nearest(points: Tensor, anchors: Tensor, ignored: np.ndarray | None) -> Tensor:
+def _length(rows: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(rows, dim=1)
+
+
+def _mean_of_nearest(points: Tensor, anchors: Neighbours, ignored: np.ndarray | None) -> Tensor:
     """Several neighbours, because a row just past the edge has one as near as a row inside does."""
-    distances, _ = nearest(points, anchors, NEAREST, None if ignored is None else torch.from_numpy(ignored))
+    if ignored is None:
+        return anchors.nearest(points, NEAREST)[0].mean(dim=1)
+    distances, _ = anchors.nearest(points, NEAREST, torch.from_numpy(ignored))
     return distances.nan_to_num(posinf=torch.nan).nanmean(dim=1).nan_to_num()
 
 

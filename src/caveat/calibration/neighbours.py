@@ -3,23 +3,30 @@
 import torch
 from torch import Tensor
 
+from caveat.networks.pieces import in_pieces
+
 ROWS_AT_ONCE = 128
 """Few enough for their distances to stay in the cache, which is several times faster."""
 
 
-def nearest(
-    points: Tensor, others: Tensor, count: int, ignored: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    """The distances to, and positions of, each point's `count` nearest `others`, nearest first.
+class Neighbours:
+    def __init__(self, others: Tensor) -> None:
+        self.norms, self.doubled = others.square().sum(dim=1), (-2 * others).T.contiguous()
 
-    Pairs that are `ignored`, (points, others), are infinitely far apart.
-    """
-    points, norms, found = points.double(), others.square().sum(dim=1), []
-    for start in range(0, max(len(points), 1), ROWS_AT_ONCE):
-        rows = slice(start, start + ROWS_AT_ONCE)
-        partial = torch.addmm(norms, points[rows], others.T, alpha=-2)
-        if ignored is not None:
-            partial[ignored[rows]] = torch.inf
-        found.append(partial.topk(min(count, len(others)), dim=1, largest=False))
-    partial, positions = map(torch.cat, zip(*found, strict=True))
-    return (partial + points.square().sum(dim=1, keepdim=True)).clamp(min=0).sqrt(), positions
+    def nearest(self, points: Tensor, count: int, ignored: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The distances to, and positions of, each point's `count` nearest others, nearest first.
+
+        Pairs that are `ignored`, (points, others), are infinitely far apart.
+        """
+
+        def search(points: Tensor, ignored: Tensor | None = None) -> tuple[Tensor, Tensor]:
+            partial = torch.addmm(self.norms, points, self.doubled)
+            if ignored is not None:
+                partial[ignored] = torch.inf
+            return partial.topk(min(count, len(self.norms)), dim=1, largest=False)
+
+        points = points.double()
+        arrays = (points,) if ignored is None else (points, ignored)
+        partial, positions = in_pieces(search, *arrays, rows=ROWS_AT_ONCE)
+        # Unlike a clamp, relu stops the square root's infinite slope at a point that is one of the others.
+        return (partial + (points * points).sum(dim=1, keepdim=True)).relu().sqrt(), positions

@@ -1,5 +1,6 @@
 """The stretches of each number input that the training data cover."""
 
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,6 +16,8 @@ MIN_HOLE = 0.04
 """As a share of the input's range."""
 FALSE_ALARMS = 0.03
 """The share of ordinary new rows that may fall past an edge by chance."""
+WIDE_HOLE = 0.105
+"""As a share of an input's range: between the levels of a grid of eleven or more, a row is among the data."""
 SIDES = BELOW, ABOVE, HOLE = range(3)
 
 
@@ -23,10 +26,21 @@ class Gaps(NamedTuple):
 
     size: Tensor
     """How far a value is from the covered stretches."""
+    share: Tensor
+    """The same as a share of the input's range, and zero in a hole too narrow to count as outside."""
     side: Tensor
-    before: Tensor
-    """The end of the data below the value; −∞ if there is none."""
-    after: Tensor
+    slot: Tensor
+    """Numbers the intervals into which the ends cut each input, through all inputs."""
+
+
+class Slots(NamedTuple):
+    """A table of those intervals. Values from `start` to `stop` are in a gap; a covered one has none."""
+
+    start: Tensor
+    stop: Tensor
+    share: Tensor
+    """For a gap of size one."""
+    side: Tensor
 
 
 class Support(Record):
@@ -48,16 +62,34 @@ class Support(Record):
         ends, margins = np.reshape(padded, (-1, 2, width)).transpose(1, 0, 2).copy()
         return cls(ends=ends, margins=margins)
 
+    @cached_property
+    def has_holes(self) -> bool:
+        return self.ends.shape[1] > 2
+
     def gaps(self, x: Tensor) -> Gaps:
-        ends = torch.from_numpy(np.pad(self.ends, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf)))
-        margins = torch.from_numpy(np.pad(self.margins, ((0, 0), (1, 1))))
-        x = x.T.double().contiguous()
-        upper = torch.searchsorted(ends, x).clamp(1, ends.shape[1] - 1)
-        before, after = ends.gather(1, upper - 1), ends.gather(1, upper)
-        size = torch.minimum(x - before - margins.gather(1, upper - 1), after - margins.gather(1, upper) - x)
-        size = torch.where(upper % 2 == 1, size.clamp(min=0), 0.0)
-        side = torch.where(before.isinf(), BELOW, torch.where(after.isinf(), ABOVE, HOLE))
-        return Gaps(size.T, side.T, before.T, after.T)
+        x, (ends, first, slots) = x.double(), self._table
+        slot = (x[..., None] > ends).sum(dim=2) + first
+        size = torch.minimum(x - slots.start.take(slot), slots.stop.take(slot) - x).relu()
+        return Gaps(size, size * slots.share.take(slot), slots.side.take(slot), slot)
+
+    def describe(self, slot: int) -> tuple[int, int, np.ndarray]:
+        """The input and the side of a gap, with the ends of the hole or else of the whole range."""
+        column, place = divmod(slot, self.ends.shape[1] + 1)
+        side = int(self._table[2].side.numpy()[slot])
+        return column, side, self.ends[column, [place - 1, place] if side == HOLE else [0, -1]]
+
+    @cached_property
+    def _table(self) -> tuple[Tensor, Tensor, Slots]:
+        """The ends, each input's first slot, and the slots."""
+        ends = np.pad(self.ends, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
+        margins, span = np.pad(self.margins, ((0, 0), (1, 1))), self.span[:, None]
+        before, after = ends[:, :-1], ends[:, 1:]
+        start, stop = before + margins[:, :-1], after - margins[:, 1:]
+        start[:, 1::2] = np.inf
+        side = np.where(np.isinf(before), BELOW, np.where(np.isinf(after), ABOVE, HOLE))
+        share = (after - before >= WIDE_HOLE * span) / np.maximum(span, 1e-12)
+        slots = Slots(*(torch.from_numpy(field.flatten()) for field in (start, stop, share, side)))
+        return torch.tensor(self.ends), torch.arange(len(side)) * side.shape[1], slots
 
 
 def _stretches(values: np.ndarray, inputs: int) -> np.ndarray:

@@ -122,7 +122,9 @@ class Territory:
         """`domain` as it would be had the `removed` rows never been simulated."""
         kept = ~removed[anchor_rows]
         anchors = domain.anchors[kept] if kept.any() else domain.anchors
-        return domain.model_copy(update={"support": self._support_of(~removed), "anchors": anchors})
+        return Domain(
+            support=self._support_of(~removed), weights=domain.weights, anchors=anchors, radius=domain.radius
+        )
 
     def regions(self, importance: np.ndarray, exact: np.ndarray, whole: Domain) -> list[Region]:
         """Where each target is known. `exact` is (rows, targets); runs often fail in one part of the inputs.

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy import special
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from caveat.calibration.domain import Position
 from caveat.calibration.rehearsal import Scene
@@ -44,11 +45,15 @@ class Widening(Record):
 
     def widen(self, position: Position, own: Tensor) -> Tensor:
         """From the members' `own` calibrated squared scale, (rows, targets)."""
-        squared, along = position.distance[:, None].square(), position.weighted_gaps.square()
-        rates = torch.from_numpy(self.rates)[torch.arange(along.shape[1]), position.gaps.side]
-        elsewhere = (squared - along.sum(dim=1, keepdim=True)).clamp(min=0)
+        distance, gaps = position.distance[:, None], position.weighted_gaps
+        squared, along = distance * distance, gaps * gaps
+        first = torch.from_numpy(len(SIDES) * np.arange(len(self.rates)))
+        rates = embedding(
+            first + position.gaps.side, torch.from_numpy(self.rates.reshape(-1, len(self.limit)))
+        )
+        elsewhere = (squared - along.sum(dim=1, keepdim=True)).relu()
         added = (along[..., None] * rates).sum(dim=1) + elsewhere * torch.from_numpy(self.remote_rate)
-        added = added / (1 + position.distance[:, None] / self.reference)
+        added = added / (1 + distance / self.reference)
         added = added / (1 + added / torch.from_numpy(self.limit))
         rehearsed = own.clamp(max=torch.from_numpy(self.typical)) + added
         return torch.maximum(own, rehearsed) + own * CAUTION * squared / (squared + self.reference**2)

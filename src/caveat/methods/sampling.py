@@ -83,7 +83,8 @@ class Sampling(Record):
         )
         at_once = max(CACHED_NUMBERS // member.activations, 1)
         rows = max(at_once // self.passes, min(MIN_ROWS, at_once // 8), 1) if member.batches_passes else 2048
-        step = max(at_once // rows, 1) if member.batches_passes else self.passes
+        together = not member.batches_passes or torch.compiler.is_exporting()
+        step = self.passes if together else max(at_once // rows, 1)
         chunks = [partial(masks.of, slice(start, start + step)) for start in range(0, self.passes, step)]
         mean, noise, variance = _joined(
             [_joined([member(block, chunk) for chunk in chunks], dim=0) for block in _blocks(x, rows)], dim=1
@@ -97,8 +98,8 @@ class Sampling(Record):
         share = answers / answers.sum(dim=0)
         mean = (share * own).sum(dim=0)
         if self.spread == "central68":
-            known = means.where(answers[:, None] > 0, torch.nan).flatten(0, 1)
-            low, high = known.nanquantile(known.new_tensor(CENTRAL), dim=0)
+            ordered = means.where(answers[:, None] > 0, torch.inf).flatten(0, 1).sort(dim=0).values
+            low, high = (_at(ordered, level * (self.passes * answers.sum(dim=0) - 1)) for level in CENTRAL)
             spread = ((high - low) / 2).square()
         else:
             # The papers divide by the count. A few networks are scaled to what all of them would show.
@@ -106,6 +107,14 @@ class Sampling(Record):
             between = (own - mean).square() * few / (few - 1).clamp(min=1) * (count - 1) / count
             spread = (share * (between + (means - own[:, None]).square().mean(dim=1))).sum(dim=0)
         return Prediction(mean, (share * members.noise).sum(dim=0).expand_as(mean), spread, 0 * spread)
+
+
+def _at(ordered: Tensor, place: Tensor) -> Tensor:
+    """Interpolates along the first axis at `place`, (rows, 1). Unlike `nanquantile`, it can be exported."""
+    below, above = (
+        ordered.gather(0, end.long().expand_as(ordered[:1]))[0] for end in (place.floor(), place.ceil())
+    )
+    return below + (place - place.floor()) * (above - below)
 
 
 def _blocks(x: Tensor, rows: int) -> tuple[Tensor, ...]:

@@ -1,7 +1,6 @@
 """The covariance function of the Gaussian processes."""
 
 import math
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -12,9 +11,12 @@ ADDITIVE_TERMS = 4
 MAX_LOG_WARP = 3.5
 OFF = 16.0
 """A setting this far from zero switches a part off."""
+ORDERS = torch.arange(1, ADDITIVE_TERMS, dtype=torch.float64)[:, None]
+FREQUENCIES = 0.8 * ORDERS
+PHASES = ((ORDERS.float() - 1) * math.pi / 2).double() + math.pi / 2
+"""Of sines, which every ONNX runtime has in float64. Saved models rest on the rounding to float32."""
 
 
-@dataclass(frozen=True)
 class Kernel:
     """A squared exponential for analytic functions, a Matérn 5/2 for rough ones, and an additive part.
 
@@ -22,7 +24,19 @@ class Kernel:
     unbounded units. Inputs are (..., rows, inputs), with the training range at −1 to 1.
     """
 
-    settings: Tensor
+    def __init__(self, settings: Tensor) -> None:
+        self.settings = settings
+        self.per_input = settings[..., None, :-3].chunk(3, dim=-1)
+        """Logarithms of the inverse length, the warp and the additive amplitude: (..., 1, inputs) each."""
+        log_inverse_length, warp, log_amplitude = self.per_input
+        self.inverse_length, self.amplitude = log_inverse_length.exp(), log_amplitude.exp()[..., None, :]
+        self.bend = (warp.clamp(-MAX_LOG_WARP, MAX_LOG_WARP) + 1e-9).tanh()
+        self.middle, self.half_range = 0.5 * (-self.bend.square()).log1p(), self.bend.atanh()
+        self.rough_variance = torch.sigmoid(2 * settings[..., -3, None, None])
+        self.smooth_variance = torch.sigmoid(-2 * settings[..., -3, None, None])
+        self.rough_rate = 5**0.5 * settings[..., -2, None, None].exp()
+        """The inverse length of the Matérn part over that of the squared exponential, times √5."""
+        self.noise = (2 * settings[..., -1, None]).exp() + MIN_NOISE
 
     @staticmethod
     def start(inputs: int, flavour: str) -> tuple[Tensor, Tensor]:
@@ -42,57 +56,48 @@ class Kernel:
             counts
         )
 
-    @property
-    def per_input(self) -> tuple[Tensor, ...]:
-        """Logarithms of the inverse length, the warp and the additive amplitude: (..., 1, inputs) each."""
-        return self.settings[..., None, :-3].chunk(3, dim=-1)
-
-    @property
-    def rough_variance(self) -> Tensor:
-        return torch.sigmoid(2 * self.settings[..., -3, None, None])
-
-    @property
-    def smooth_variance(self) -> Tensor:
-        return torch.sigmoid(-2 * self.settings[..., -3, None, None])
-
-    @property
-    def rough_rate(self) -> Tensor:
-        """The inverse length of the Matérn part over that of the squared exponential, times √5."""
-        return 5**0.5 * self.settings[..., -2, None, None].exp()
-
-    @property
-    def noise(self) -> Tensor:
-        return (2 * self.settings[..., -1, None]).exp() + MIN_NOISE
-
     def embed(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Coordinates in which the kernel is isotropic, and the features of its additive part."""
-        log_inverse_length, warp, log_amplitude = self.per_input
         # log(1 + bend·x) reaches the logarithm of any positive input; it goes on straight past the data.
-        bend = (warp.clamp(-MAX_LOG_WARP, MAX_LOG_WARP) + 1e-9).tanh()
         inside = x.clamp(-1, 1)
-        warped = (bend * inside).log1p() + bend * (x - inside) / (1 + bend * inside)
-        warped = (warped - 0.5 * (-bend.square()).log1p()) / bend.atanh()
-        orders = torch.arange(1, ADDITIVE_TERMS, device=x.device)[:, None]
-        waves = torch.cos(warped[..., None, :] * orders * 0.8 + (orders - 1) * torch.pi / 2) / orders
-        additive = torch.cat([warped[..., None, :], waves], dim=-2) * log_amplitude.exp()[..., None, :]
-        return warped * log_inverse_length.exp(), additive.flatten(-2)
+        bent = self.bend * inside
+        warped = (bent.log1p() + self.bend * (x - inside) / (1 + bent) - self.middle) / self.half_range
+        line = warped[..., None, :]
+        additive = torch.cat([line, (line * FREQUENCIES + PHASES).sin() / ORDERS], dim=-2) * self.amplitude
+        return warped * self.inverse_length, additive.flatten(-2)
 
-    def parts(self, z: Tensor, other: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Between embedded points: the squared exponential, the Matérn's scaled distance s, and exp(−s)."""
-        squared = z.square().sum(-1, keepdim=True) + other.square().sum(-1)[..., None, :]
-        squared = squared.sub_(z @ other.mT, alpha=2).clamp_(min=0)
-        s = squared.sqrt().mul_(self.rough_rate)
+    def parts(self, z: Tensor, other: Tensor, norms: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """Between embedded points: the squared exponential, the Matérn's scaled distance s, and exp(−s).
+
+        `norms` are the squared lengths of the points `z`, if they are at hand.
+        """
+        norms = (z * z).sum(-1, keepdim=True) if norms is None else norms
+        squared = norms + (other * other).sum(-1)[..., None, :]
+        # The floor keeps the square root's slope finite. Nothing changes a root or an exponential in place,
+        # as gradients need those.
+        squared = squared.sub_(z @ other.mT, alpha=2).clamp_(min=2.0**-120)
+        s = squared.mul(self.rough_rate.square()).sqrt_()
         # Denormal results are a hundred times slower to work with.
-        smooth = squared.mul_(-0.5).clamp_(min=-100).exp_().mul_(self.smooth_variance)
+        smooth = squared.mul_(-0.5).clamp_(min=-100).add_(self.smooth_variance.log()).exp_()
         return smooth, s, s.neg().clamp_(min=-100).exp_()
 
     def rough(self, s: Tensor, decay: Tensor) -> Tensor:
         return s.div(3).add_(1).mul_(s).add_(1).mul_(decay).mul_(self.rough_variance)
 
+    def between(
+        self,
+        z: Tensor,
+        features: Tensor,
+        other_z: Tensor,
+        other_features: Tensor,
+        norms: Tensor | None = None,
+    ) -> Tensor:
+        """The covariance of two sets of embedded points."""
+        smooth, s, decay = self.parts(z, other_z, norms)
+        return self.rough(s, decay).add_(smooth).add_(features @ other_features.mT)
+
     def __call__(self, x: Tensor, other: Tensor) -> Tensor:
-        (z, features), (other_z, other_features) = self.embed(x), self.embed(other)
-        smooth, s, decay = self.parts(z, other_z)
-        return smooth.add_(self.rough(s, decay)).add_(features @ other_features.mT)
+        return self.between(*self.embed(x), *self.embed(other))
 
     def paired(self, x: Tensor, other: Tensor) -> Tensor:
         """The covariance of each row of `x` with the same row of `other`: (..., rows)."""

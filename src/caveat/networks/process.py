@@ -1,12 +1,17 @@
 """Gaussian processes as members with a variance."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 
 from caveat.networks.base import Members, Network
 from caveat.networks.kernel import Kernel, factorise
+from caveat.networks.pieces import CACHED_NUMBERS, in_pieces
+
+MIN_ROWS_AT_ONCE = 128
+"""Fewer rows would not pay for reading the Cholesky factor from memory."""
 
 
 class Processes(Network):
@@ -37,8 +42,16 @@ class Processes(Network):
 
     def merge(self, bundles: list[Members]) -> Members:
         """Puts the bundles' targets back in their order."""
-        order = self.bundle.argsort(stable=True).argsort()
-        return Members(*(torch.cat(field, dim=2)[..., order] for field in zip(*bundles, strict=True)))
+        if len(bundles) == 1:
+            return bundles[0]
+        fields = (
+            torch.cat(field, dim=2).index_select(2, self._order) for field in zip(*bundles, strict=True)
+        )
+        return Members(*fields)
+
+    @cached_property
+    def _order(self) -> Tensor:
+        return self.bundle.argsort(stable=True).argsort()
 
     def covariance(self, x: Tensor, other: Tensor) -> Tensor:
         first, second = to_unit(x, self.low, self.high), to_unit(other, self.low, self.high)
@@ -56,7 +69,12 @@ class Posterior:
     def __init__(self, kernel: Kernel, x: Tensor, y: Tensor) -> None:
         self.known = ~y.isnan().any(dim=1)
         self.kernel, self.x, self.y = kernel, x[self.known], y[self.known]
-        self.factor = factorise(kernel(self.x, self.x), kernel.noise, self.known[self.known])
+        self.embedded = kernel.embed(self.x)
+        self.norms = self.embedded[0].square().sum(dim=-1, keepdim=True)
+        self.factor = factorise(self._cross(*self.embedded), kernel.noise, self.known[self.known])
+        self.whiten: Callable[[Tensor], Tensor] = partial(
+            torch.linalg.solve_triangular, self.factor, upper=False
+        )
         self.weights = torch.cholesky_solve(self.y, self.factor)
         # The most likely variance of each process, (members, 1, targets).
         self.signal = (self.y * self.weights).mean(dim=1, keepdim=True).clamp(min=0)
@@ -64,17 +82,10 @@ class Posterior:
 
     def predict(self, x: Tensor, other: Tensor | None = None) -> Members:
         """With `other`, the variance is the covariance with its paired rows."""
-        cross = self.kernel(x, self.x)
-        whitened = self._whiten(cross)
-        if other is None:
-            variance = (self.kernel.paired(x, x) - whitened.square().sum(dim=1)).clamp(min=0)
-        else:
-            variance = self.kernel.paired(x, other) - (
-                whitened * self._whiten(self.kernel(other, self.x))
-            ).sum(dim=1)
-        return Members(
-            cross @ self.weights, self.noise.expand(-1, len(x), -1), variance[..., None] * self.signal
-        )
+        arrays = (x,) if other is None else (x, other)
+        rows = max(CACHED_NUMBERS // self.norms.numel(), MIN_ROWS_AT_ONCE)
+        mean, variance = in_pieces(self._predict, *arrays, rows=rows, axis=1)
+        return Members(mean, self.noise.expand_as(mean), variance[..., None] * self.signal)
 
     def leave_out(self, groups: Tensor) -> Members:
         """Each training row as predicted without its group, in closed form; NaN where it is not known."""
@@ -90,5 +101,17 @@ class Posterior:
             total[:, positions[rows]] = covariance.diagonal(dim1=2, dim2=3)[..., None] * self.signal[:, None]
         return Members(mean, self.noise.expand_as(mean), (total - self.noise).clamp(min=0))
 
-    def _whiten(self, cross: Tensor) -> Tensor:
-        return torch.linalg.solve_triangular(self.factor, cross.mT, upper=False)
+    def _predict(self, x: Tensor, other: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        z, features = self.kernel.embed(x)
+        cross = self._cross(z, features)
+        mean, whitened = cross.mT @ self.weights, self.whiten(cross)
+        if other is None:
+            # The variances of the kernel's first two parts sum to one.
+            prior = 1 + (features * features).sum(dim=-1)
+            return mean, (prior - (whitened * whitened).sum(dim=1)).relu()
+        explained = whitened * self.whiten(self._cross(*self.kernel.embed(other)))
+        return mean, self.kernel.paired(x, other) - explained.sum(dim=1)
+
+    def _cross(self, z: Tensor, features: Tensor) -> Tensor:
+        """The covariance with embedded points: (members, training rows, rows)."""
+        return self.kernel.between(*self.embedded, z, features, self.norms)

@@ -1,16 +1,22 @@
 """Small float64 networks, one for each target, whose curvature gives each member a variance."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import astuple, dataclass
+from functools import cached_property
 from typing import Self
 
 import torch
 from torch import Tensor
 
 from caveat.networks.base import Members, Network
+from caveat.networks.pieces import in_pieces
 
 SHARPNESS = 1.7
 """The activation is a · sigmoid(1.7 a), which is close to GELU and has a cheap derivative."""
+ROWS_AT_ONCE = 128
+Layers = list[tuple[Tensor, Tensor]]
+"""Each layer's matrices, (members, fan-out, fan-in), and biases, (members, fan-out, 1)."""
 
 
 @dataclass(frozen=True)
@@ -44,36 +50,47 @@ class Layout:
 
     def predict(self, weights: Tensor, x: Tensor) -> Tensor:
         """(members, rows), from `x` of shape (rows, inputs) or (members, rows, inputs)."""
-        return self._forward(self._layers(weights), x)[0]
+        return _forward(self.layers(weights), x)[0]
 
     def linearise(self, weights: Tensor, x: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
         """Predictions, and their derivatives times `scale`, (members, rows): (members, size, rows)."""
-        layers = self._layers(weights)
-        output, activations, gates = self._forward(layers, x)
+        layers = self.layers(weights)
+        output, activations, gates = _forward(layers, x)
         jacobian = weights.new_empty(len(weights), self.size, x.shape[-2])
-        blocks = jacobian.split([rows * columns for rows, columns in self.shapes], dim=1)
-        delta = scale[:, None]
-        for index in (2, 1, 0):
-            block = blocks[index].unflatten(1, self.shapes[index])
-            torch.mul(activations[index][:, :, None], delta[:, None], out=block[:, :-1])
+        steps = _backward(layers, activations, gates, scale)
+        for block, (activation, delta) in zip(reversed(self._blocks(jacobian)), steps, strict=True):
+            torch.mul(activation[:, :, None], delta[:, None], out=block[:, :-1])
             block[:, -1] = delta
-            if index:
-                gate = gates[index - 1]
-                delta = (layers[index][:, :-1] @ delta) * (gate + SHARPNESS * activations[index] * (1 - gate))
         return output, jacobian
 
-    def _layers(self, weights: Tensor) -> list[Tensor]:
-        pieces = weights.split([rows * columns for rows, columns in self.shapes], dim=1)
+    def layers(self, weights: Tensor) -> Layers:
+        return [(block[:, :-1].mT, block[:, -1:].mT) for block in self._blocks(weights)]
+
+    def _blocks(self, flat: Tensor) -> list[Tensor]:
+        pieces = flat.split([rows * columns for rows, columns in self.shapes], dim=1)
         return [piece.unflatten(1, shape) for piece, shape in zip(pieces, self.shapes, strict=True)]
 
-    def _forward(self, layers: list[Tensor], x: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
-        activations, gates = [x.mT.contiguous().expand(len(layers[0]), -1, -1)], []
-        for layer in layers[:-1]:
-            summed = torch.baddbmm(layer[:, -1:].mT, layer[:, :-1].mT, activations[-1])
-            gates.append(torch.sigmoid(SHARPNESS * summed))
-            activations.append(summed * gates[-1])
-        last = layers[-1]
-        return torch.baddbmm(last[:, -1:], last[:, :-1].mT, activations[-1])[:, 0], activations, gates
+
+def _forward(layers: Layers, x: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+    *hidden, (last, last_bias) = layers
+    activations, gates = [x.mT.contiguous().expand(len(last), -1, -1)], []
+    for matrix, bias in hidden:
+        summed = torch.baddbmm(bias, matrix, activations[-1])
+        gates.append(torch.sigmoid(SHARPNESS * summed))
+        activations.append(summed * gates[-1])
+    return torch.baddbmm(last_bias, last, activations[-1])[:, 0], activations, gates
+
+
+def _backward(
+    layers: Layers, activations: list[Tensor], gates: list[Tensor], scale: Tensor
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """From the last layer to the first: its input, and the derivative with respect to its sum."""
+    delta = scale[:, None]
+    for index in (2, 1):
+        yield activations[index], delta
+        gate = gates[index - 1]
+        delta = (layers[index][0].mT @ delta) * (gate + SHARPNESS * activations[index] * (1 - gate))
+    yield activations[0], delta
 
 
 class SmallNetworks(Network):
@@ -98,24 +115,47 @@ class SmallNetworks(Network):
         return cls({"sizes": torch.tensor(astuple(layout)), "weights": weights, "noise": noise, "root": root})
 
     def forward(self, x: Tensor) -> Members:
-        layout, x = Layout(*self.sizes.tolist()), x.double()
-        mean = torch.stack([layout.predict(weights, x) for weights in self.weights], dim=2)
-        variance = torch.stack(
-            [self._whitened(target, x).square().sum(1) for target in range(len(self.root))], dim=2
-        )
-        if len(variance) < len(mean):
-            variance = variance.mean(dim=0, keepdim=True)
+        # A member's own rows are few, and do not lie along the first axis.
+        rows = ROWS_AT_ONCE if x.ndim == 2 else len(x)
+        mean, variance = in_pieces(self._predict, x, rows=rows, axis=1)
         return Members(mean, self.noise.T[:, None], variance)
 
     def covariance(self, x: Tensor, other: Tensor) -> Tensor:
-        own = [
-            (self._whitened(t, x) * self._whitened(t, other)).sum(1).mean(0) for t in range(len(self.root))
-        ]
-        return super().covariance(x, other) + torch.stack(own, dim=1)
+        def own(x: Tensor, other: Tensor) -> list[Tensor]:
+            return [self._by_target((self._whitened(x) * self._whitened(other)).sum(dim=1)).mean(dim=0)]
 
-    def _whitened(self, target: int, x: Tensor) -> Tensor:
-        weights, x = self.weights[target, : self.root.shape[1]], x.double()
-        _, jacobian = Layout(*self.sizes.tolist()).linearise(
-            weights, x, x.new_ones(len(weights), x.shape[-2])
+        return super().covariance(x, other) + in_pieces(own, x, other, rows=ROWS_AT_ONCE)[0]
+
+    def _predict(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        mean, whitened = (
+            self._by_target(_forward(self._layers(self.weights.shape[1]), self._for_all(x))[0]),
+            self._whitened(x),
         )
-        return self.root[target] @ jacobian
+        variance = self._by_target((whitened * whitened).sum(dim=1))
+        return mean, variance.mean(dim=0, keepdim=True) if len(variance) < len(mean) else variance
+
+    def _whitened(self, x: Tensor) -> Tensor:
+        """`root` times the Jacobian, built as in `Layout.linearise` but so that it has gradients."""
+        layers = self._layers(self.root.shape[1])
+        output, activations, gates = _forward(layers, self._for_all(x))
+        blocks: list[Tensor] = []
+        for activation, delta in _backward(layers, activations, gates, torch.ones_like(output)):
+            blocks = [(activation[:, :, None] * delta[:, None]).flatten(1, 2), delta, *blocks]
+        return self.root.flatten(0, 1) @ torch.cat(blocks, dim=1)
+
+    def _layers(self, members: int) -> Layers:
+        """Of each target's first `members`, in one batch."""
+        if members not in self._unpacked:
+            layers = Layout(*self.sizes.tolist()).layers(self.weights[:, :members].flatten(0, 1))
+            self._unpacked[members] = [(matrix.contiguous(), bias.contiguous()) for matrix, bias in layers]
+        return self._unpacked[members]
+
+    @cached_property
+    def _unpacked(self) -> dict[int, Layers]:
+        return {}
+
+    def _for_all(self, x: Tensor) -> Tensor:
+        return x.double() if x.ndim == 2 else x.double().repeat(len(self.weights), 1, 1)
+
+    def _by_target(self, values: Tensor) -> Tensor:
+        return values.unflatten(0, (len(self.weights), -1)).permute(1, 2, 0)

@@ -75,7 +75,7 @@ def evaluate(expression: str, columns: Mapping[str, Tensor]) -> Tensor:
     def look_up(node: ast.Name) -> Tensor:
         name = quoted.get(node.id, node.id)
         if name in columns:
-            return columns[name]
+            return _one_use(columns[name])
         if name in CONSTANTS:
             return torch.tensor(CONSTANTS[name], dtype=torch.float64)
         raise CaveatError(f"it may use {', '.join(columns)}; got {name!r}")
@@ -91,6 +91,14 @@ def evaluate(expression: str, columns: Mapping[str, Tensor]) -> Tensor:
         hint = " Write a power with **." if "^" in expression else ""
         raise CaveatError(f"Cannot evaluate {expression!r}: {str(error).rstrip('.')}.{hint}") from None
     return value.expand_as(next(iter(columns.values()), value))
+
+
+def _one_use(column: Tensor) -> Tensor:
+    """In where(a > 0, sqrt(a), 0), the branch not taken has a NaN slope, which must not spoil the others'."""
+    if column.requires_grad and torch.is_grad_enabled():
+        column = column.view_as(column)
+        column.register_hook(lambda slope: slope.nan_to_num(0.0, 0.0, 0.0))
+    return column
 
 
 def names_in(expression: str) -> set[str]:

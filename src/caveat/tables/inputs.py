@@ -1,8 +1,9 @@
 """From the user's input columns to standardised numbers, the same way in training and prediction."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,20 @@ FARTHEST = 1e6
 LOG_SPAN = 30.0
 UNSEEN = -2
 EMPTY = -1
+FEW_ROWS = 256
+"""Up to here, looking up a frame's columns one by one would take longer than copying them all."""
+
+
+class Block(NamedTuple):
+    """`Cells` as two matrices, on which the number of operations does not grow with the columns."""
+
+    numbers: Tensor
+    """(rows, number inputs and then constants)"""
+    codes: Tensor
+    """(rows, category inputs)"""
+
+    def named(self, columns: Columns) -> dict[str, Tensor]:
+        return dict(zip((*columns.numbers, *columns.constants), self.numbers.unbind(dim=1), strict=True))
 
 
 @dataclass(frozen=True)
@@ -43,8 +58,28 @@ class Cells:
         )
         return Cells(numbers, codes, len(range(self.count)[index] if isinstance(index, slice) else index))
 
+    def block(self, columns: Columns) -> Block:
+        def stack(values: list[Tensor], dtype: torch.dtype) -> Tensor:
+            return torch.stack(values, dim=1).to(dtype) if values else torch.empty(self.count, 0, dtype=dtype)
+
+        return Block(
+            stack([self.numbers[name] for name in (*columns.numbers, *columns.constants)], torch.float64),
+            stack([self.codes[name] for name in columns.categories], torch.int64),
+        )
+
+    @classmethod
+    def of_numbers(cls, values: np.ndarray, names: Sequence[str], columns: Columns) -> Self:
+        """For a model without categories, from a matrix whose `names` include all that it needs."""
+        place = {name: position for position, name in enumerate(names)}
+        needed = np.ascontiguousarray(values.T[[place[name] for name in columns.needed]], np.float64)
+        return cls(dict(zip(columns.needed, torch.from_numpy(needed).unbind(), strict=True)), {}, len(values))
+
     @classmethod
     def read(cls, frame: pd.DataFrame, columns: Columns) -> Self:
+        if len(frame) <= FEW_ROWS and not columns.categories:
+            values, names = frame.to_numpy(), frame.columns.tolist()
+            if values.dtype.kind in "iuf" and set(columns.needed) <= set(names):
+                return cls.of_numbers(values, names, columns)
         source = {name: frame[find_column(frame, name, columns.needed)] for name in columns.needed}
         numbers = {
             name: torch.from_numpy(np.require(to_numbers(source[name]), requirements=["C", "W"]))
@@ -102,22 +137,35 @@ class InputEncoder(Record):
 
     def encode(self, cells: Cells) -> Tensor:
         """(rows, width), NaN where an input is missing or a feature is not finite."""
-        values = with_features(cells, self.features)
-        raw = (
-            torch.stack([values[name] for name in self.scaled], dim=1)
-            if self.scaled
-            else torch.zeros(len(cells), 0)
-        )
-        raw = raw.double().nan_to_num(torch.nan, torch.nan, torch.nan)
+        return self.encode_block(cells.block(self.columns))
+
+    def encode_block(self, block: Block) -> Tensor:
+        numbers = len(self.columns.numbers)
+        raw = block.numbers[:, :numbers]
+        if derived := self.scaled[numbers:]:
+            values = add_features(block.named(self.columns), self.features, raw.shape[0])
+            raw = torch.cat([raw, *(values[name][:, None] for name in derived)], dim=1)
+        known = is_finite(raw)
         if self.log_floor.any():
-            floor = torch.tensor(self.log_floor)
+            floor = torch.from_numpy(np.where(self.log_floor > 0, self.log_floor, 1.0))
             above = raw.clamp(min=floor)
-            raw = torch.where(floor > 0, above.log() + (raw - above) / floor, raw)
-        parts = [((raw - torch.tensor(self.centre)) / torch.tensor(self.scale)).clamp(-FARTHEST, FARTHEST)]
-        for name, labels in self.columns.categories.items():
-            codes = cells.codes[name][:, None]
-            parts.append(torch.where(codes == EMPTY, torch.nan, codes == torch.arange(len(labels))))
-        return torch.cat(parts, dim=1)
+            raw = torch.where(torch.from_numpy(self.log_floor > 0), above.log() + (raw - above) / floor, raw)
+        scaled = (raw - torch.from_numpy(self.centre)) / torch.from_numpy(self.scale)
+        x = torch.where(known, scaled.clamp(-FARTHEST, FARTHEST), torch.nan)
+        if not self.columns.categories:
+            return x
+        codes = block.codes.index_select(1, self._one_hot[0])
+        return torch.cat(
+            [x, torch.where(codes == EMPTY, torch.nan, (codes == self._one_hot[1]).double())], dim=1
+        )
+
+    @cached_property
+    def _one_hot(self) -> Tensor:
+        """For each category's encoded column, its input and its code."""
+        sizes = map(len, self.columns.categories.values())
+        return torch.tensor(
+            [(column, code) for column, size in enumerate(sizes) for code in range(size)]
+        ).T.contiguous()
 
     def decode_number(self, position: int, encoded: np.ndarray) -> np.ndarray:
         """One scaled column back in the user's units, for values in or near its training range."""
@@ -127,10 +175,19 @@ class InputEncoder(Record):
 
 def with_features(cells: Cells, features: Mapping[str, str]) -> dict[str, Tensor]:
     """The number inputs and the derived features; a feature may use those before it."""
-    values = dict(cells.numbers)
+    return add_features(cells.numbers, features, len(cells))
+
+
+def add_features(numbers: Mapping[str, Tensor], features: Mapping[str, str], rows: int) -> dict[str, Tensor]:
+    values = dict(numbers)
     for name, expression in features.items():
-        values[name] = evaluate(expression, values).expand(len(cells))
+        values[name] = evaluate(expression, values).expand(rows)
     return values
+
+
+def is_finite(values: Tensor) -> Tensor:
+    """In half the operations of `Tensor.isfinite`."""
+    return values.abs() < torch.inf
 
 
 def mean_and_spread(values: np.ndarray) -> tuple[float, float]:

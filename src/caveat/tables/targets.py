@@ -37,8 +37,12 @@ def read_targets(frame: pd.DataFrame) -> np.ndarray:
 
 def baseline_terms(baseline: Sequence[str], values: Mapping[str, Tensor], rows: int) -> np.ndarray:
     """(rows, 1 + terms): a constant, then each formula."""
+    return baseline_tensor(baseline, values, rows).numpy()
+
+
+def baseline_tensor(baseline: Sequence[str], values: Mapping[str, Tensor], rows: int) -> Tensor:
     terms = [evaluate(expression, values).expand(rows) for expression in baseline]
-    return torch.stack([torch.ones(rows, dtype=torch.float64), *terms], dim=1).numpy()
+    return torch.stack([torch.ones(rows, dtype=torch.float64), *terms], dim=1)
 
 
 class TargetEncoder(Record):
