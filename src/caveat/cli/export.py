@@ -1,5 +1,39 @@
 """`caveat export`."""
 
+from pathlib import Path
+from typing import Annotated
 
-def export() -> None:
-    raise NotImplementedError
+import typer
+
+from caveat.cli.shared import Level, ModelFile, Tolerances, parse_tolerances
+from caveat.files import check_output
+
+
+def export(
+    model: ModelFile,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The ONNX file to write.")],
+    level: Level = 0.9,
+    tolerance: Tolerances = None,
+) -> None:
+    """Write one ONNX file, from raw inputs to mean, std, interval and verdict."""
+    from caveat.export.codes import category_numbers
+    from caveat.export.graph import can_check
+    from caveat.surrogate import load
+    from caveat.tables.frames import listing
+    from caveat.verdicts import VERDICTS
+
+    check_output(output, model)
+    surrogate = load(model)
+    surrogate.export(output, parse_tolerances(tolerance, surrogate.targets_), level)
+    lines = [f"inputs: {listing(surrogate.inputs_)}"]
+    for name, labels in surrogate.model_.inputs.columns.categories.items():
+        codes = [f"{number:.15g} for {label}" for label, number in category_numbers(labels).items()]
+        lines.append(f"  {name}: {listing(codes)}")
+    lines += [
+        f"mean, std, lower, upper ({100 * level:g} %): {listing(surrogate.targets_)}",
+        f"trust: {listing([f'{code} for {verdict}' for code, verdict in enumerate(VERDICTS)])}",
+        f"Wrote {output}, which agrees with the model in onnxruntime."
+        if can_check()
+        else f"Wrote {output}. It was not checked against the model, as onnxruntime is not installed.",
+    ]
+    typer.echo("\n".join(lines), err=True)
