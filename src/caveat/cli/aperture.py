@@ -1,5 +1,34 @@
 """`caveat aperture`."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from caveat.errors import CaveatError
+
 app = typer.Typer(help="Dynamic aperture.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command()
+def scan(
+    study: Annotated[Path, typer.Argument(help="The study, a TOML file.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The folder to fill, or to resume in.")
+    ] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="Cores to use. Default: all.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address or JSON file.")] = None,
+    estimate: Annotated[bool, typer.Option("--estimate", help="Give the cost, and stop.")] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no estimate and no progress.")] = False,
+) -> None:
+    """Track a study's configurations, and write their apertures as Parquet."""
+    from caveat import aperture
+    from caveat.running import usable_cores
+
+    if estimate:
+        typer.echo(aperture.estimate_cost(study).describe(workers or usable_cores()))
+        return
+    if output is None:
+        raise CaveatError("A scan needs a folder, as -o DIR; got none.")
+    result = aperture.scan(study, output, workers=workers, scheduler=scheduler, progress=not quiet)
+    typer.echo(result.summary())

@@ -1,0 +1,1 @@
+"""The vectorised thin-lens tracker. It knows arrays and numba, and nothing of xtrack or of studies."""

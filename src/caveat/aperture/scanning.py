@@ -1,0 +1,125 @@
+"""Runs a study's configurations into a folder, or takes up where an earlier run stopped."""
+
+import hashlib
+import warnings
+from typing import Any
+
+import pandas as pd
+from rich.console import Console
+
+from caveat.aperture import cost, rays
+from caveat.aperture.beams import XtrackBeam
+from caveat.aperture.results import FORMAT, PLANNED, Scan
+from caveat.aperture.sampling import configurations as choose
+from caveat.aperture.simulation import Simulator
+from caveat.aperture.study import Study
+from caveat.errors import CaveatError, CaveatWarning
+from caveat.files import PathLike, whole_file
+from caveat.folders import work_folder
+from caveat.progress import stage
+from caveat.running import Results, Runner, usable_cores
+
+
+def scan(
+    study: Study | PathLike,
+    folder: PathLike,
+    *,
+    configurations: pd.DataFrame | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    progress: bool = True,
+) -> Scan:
+    """Tracks every configuration that `folder` does not hold yet, and writes the Parquet tables there.
+
+    `configurations` is a table to use in place of the study's own choice. `workers` is the number of cores,
+    by default all; `scheduler` is a Dask scheduler's address, or a cluster, to use instead.
+    """
+    study = study if isinstance(study, Study) else Study.read(study)
+    if workers is not None and (workers < 1 or scheduler is not None):
+        raise CaveatError(f"workers must be positive, and is not given with a scheduler; got {workers}.")
+    planned = choose(study, configurations)
+    simulator = Simulator(study)
+    limit = prepare_beams(simulator, planned, progress)
+    settings = {
+        "scan_format": FORMAT,
+        "study": study.fingerprint(),
+        "configurations": hashlib.sha256(
+            planned.to_csv(index=False, lineterminator="\n").encode()
+        ).hexdigest(),
+        "thresholds": rays.threshold_names(study.scan, limit),
+    }
+    with work_folder(folder, settings) as place:
+        with whole_file(place / PLANNED) as temporary:
+            planned.to_parquet(temporary)
+        results = Results(place)
+        # A worker that the system killed says nothing about its configuration, so that one is run again.
+        settled = [int(key) for key, status in results.statuses().items() if status in ("done", "failed")]
+        waiting = planned[~planned["config"].isin(settled)]
+        if len(waiting):
+            _run(simulator, waiting, results, workers, scheduler, progress)
+        result = Scan(place)
+        result.write(place)
+    if len(lost := result.configurations.query("status not in ('done', 'failed')")):
+        message = (
+            f"{len(lost)} configurations did not finish ({lost['reason'].iloc[0]}). Scan again to retry them."
+        )
+        warnings.warn(message, CaveatWarning, stacklevel=2)
+    return result
+
+
+def estimate_cost(study: Study | PathLike, configurations: pd.DataFrame | None = None) -> cost.Cost:
+    study = study if isinstance(study, Study) else Study.read(study)
+    simulator, planned = Simulator(study), choose(study, configurations)
+    prepare_beams(simulator, planned, progress=False)
+    return cost.estimate(simulator, planned)
+
+
+def prepare_beams(simulator: Simulator, planned: pd.DataFrame, progress: bool) -> float:
+    """Meets a lattice's mistakes before any worker starts. Gives the limit at which particles are lost."""
+    limits = set()
+    for number in sorted(set(planned["beam"])):
+        _say(f"Preparing beam {number}.", progress)
+        beam = simulator.machine.beam(number)
+        limits.add(beam.controls.limit)
+        if isinstance(beam, XtrackBeam) and beam.lack:
+            message = (
+                f"Beam {number} is tracked by xtrack, which is much slower: the kernel lacks {beam.lack}."
+            )
+            warnings.warn(message, CaveatWarning, stacklevel=3)
+    if len(limits) > 1:
+        raise CaveatError(f"The lines must share one XTRACK_GLOBAL_XY_LIMIT; got {sorted(limits)}.")
+    return limits.pop()
+
+
+def _run(
+    simulator: Simulator,
+    waiting: pd.DataFrame,
+    results: Results,
+    workers: int | None,
+    scheduler: Any,
+    progress: bool,
+) -> None:
+    jobs = {str(settings["config"]): settings for settings in waiting.to_dict("records")}
+    cores = workers or usable_cores()
+    # With fewer configurations than cores, each shares its particles among several threads.
+    local = {"workers": min(cores, len(jobs)), "threads": max(1, cores // len(jobs))}
+    with Runner(
+        simulator.track, **(local if scheduler is None else {"scheduler": scheduler}), timeout=None
+    ) as runner:
+        if progress:
+            _say(
+                cost.estimate(simulator, waiting).describe(
+                    cores if scheduler is None else max(runner.workers, 1)
+                ),
+                True,
+            )
+        total = waiting["turns"].sum()
+        with stage("Tracking", progress) as advance:
+            runner.run(
+                jobs, results, lambda done: advance(jobs[done.key]["turns"] / total), retry_failed=True
+            )
+
+
+def _say(message: str, shown: bool) -> None:
+    if shown:
+        Console(stderr=True).print(message, highlight=False, markup=False, soft_wrap=True)
