@@ -41,7 +41,7 @@ class Cost:
 def estimate(simulator: Simulator, planned: pd.DataFrame) -> Cost:
     grid = rays.polar_grid(simulator.study.scan)
     starts = grid.sample(min(len(grid), TRIAL_PARTICLES), random_state=0)
-    trials = []
+    trials: list[float] = []
     for settings in planned.sample(min(len(planned), 4 * TRIALS), random_state=0).to_dict("records"):
         turns = min(
             settings["turns"], TRIAL_TURNS[isinstance(simulator.machine.beam(settings["beam"]), KernelBeam)]

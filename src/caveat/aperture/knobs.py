@@ -32,7 +32,7 @@ def kernel_beam(line: xt.Line, controls: Controls, variables: list[str], magnets
     error_rows, magnet_of = np.array(erring, dtype=int).reshape(-1, 2).T
 
     # Most rows are bare drifts and markers. Each joins the next row that can ever kick.
-    matters = table[:, DRIFT + 1 :].any(axis=1)
+    matters = np.asarray(table[:, DRIFT + 1 :].any(axis=1))
     matters[np.r_[rows, controls.points, -1]] = True
     kept = np.flatnonzero(matters)
     merged = table[kept]
@@ -45,7 +45,7 @@ def kernel_beam(line: xt.Line, controls: Controls, variables: list[str], magnets
         knob_of=knob_of,
         cells=np.searchsorted(kept, rows) * width + columns,
         slopes=np.array([slope for effect in effects for slope in effect.values()], dtype=float),
-        error_rows=np.searchsorted(kept, error_rows),
+        error_rows=np.asarray(np.searchsorted(kept, error_rows)),
         magnet_of=magnet_of,
     )
 

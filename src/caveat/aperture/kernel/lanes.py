@@ -38,6 +38,7 @@ class LanesModel(models.PrimitiveModel):
 
 
 lanes = Lanes()
+_intrinsic: Callable[[Callable], Any] = intrinsic
 
 
 def _define(function: Callable, arity: int, emit: Callable) -> None:
@@ -117,7 +118,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.bitcast(item, VECTOR.as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def load(typing_context: Any, array: Any, row: Any, start: Any) -> Any:
     """`array[row, start : start + WIDTH]`, of a C-ordered float64 array."""
 
@@ -127,7 +128,7 @@ def load(typing_context: Any, array: Any, row: Any, start: Any) -> Any:
     return lanes(array, types.intp, types.intp), emit
 
 
-@intrinsic
+@_intrinsic
 def store(typing_context: Any, array: Any, row: Any, start: Any, value: Any) -> Any:
     """`array[row, start : start + WIDTH] = value`."""
 
@@ -138,7 +139,7 @@ def store(typing_context: Any, array: Any, row: Any, start: Any, value: Any) -> 
     return types.void(array, types.intp, types.intp, lanes), emit
 
 
-@intrinsic
+@_intrinsic
 def spread(typing_context: Any, value: Any) -> Any:
     """One number in every lane."""
     return lanes(value), lambda context, builder, signature, values: _as_vector(

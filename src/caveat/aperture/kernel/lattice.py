@@ -34,7 +34,7 @@ class Lattice:
         Rows that do not kick merge into the next that does, unless they are among `stops`.
         """
         table = self.table
-        kicks = table[:, FIELD:].any(axis=1) | table[:, [HXL, R21, R43, VOLTAGE]].any(axis=1)
+        kicks = np.asarray(table[:, FIELD:].any(axis=1) | table[:, [HXL, R21, R43, VOLTAGE]].any(axis=1))
         kicks[-1] = True
         if stops is not None:
             kicks[stops] = True

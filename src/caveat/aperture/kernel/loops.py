@@ -20,7 +20,9 @@ SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.gl
 def compiled(function: Callable) -> Any:
     # numba renews its cache only when a function's own file changes, so the name stands for the other files.
     function.__qualname__ += f"_{WIDTH}_{hashlib.sha256(SOURCES).hexdigest()[:12]}"
-    return numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
+    # The loops allocate nothing, so their arrays need no reference counts.
+    options: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
+    return numba.njit(**options)(function)
 
 
 def blocks(coordinates: np.ndarray) -> np.ndarray:

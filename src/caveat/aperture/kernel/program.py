@@ -10,6 +10,8 @@ import numpy as np
 from caveat.aperture.kernel import loops
 from caveat.aperture.kernel.lanes import WIDTH
 
+CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+"""Those that this process may run on, or as many as the variable NUMBA_NUM_THREADS says."""
 WORK_BETWEEN_PAUSES = 2e9
 """Coefficients × particles × turns in one compiled call: a fraction of a second, so that Ctrl-C is heard."""
 
@@ -65,7 +67,7 @@ class Program:
                 done = until
             final[:, ids[:alive]] = state[:6, :alive]
 
-        threads = max(1, min(threads or numba.config.NUMBA_NUM_THREADS, -(-count // WIDTH)))
+        threads = max(1, min(threads or CORES, -(-count // WIDTH)))
         # Neighbours tend to be lost together, so they are dealt out to different threads.
         with ThreadPoolExecutor(threads) as pool:
             try:
