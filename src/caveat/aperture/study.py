@@ -61,7 +61,10 @@ class Study(Section):
     def space(self) -> dict[str, Range | list[float]]:
         """Every parameter: a range or a list of values. `beam` and `seed` are labels, and come first."""
         beams = list(range(1, max(len(self.lattice.lines), 1) + 1))
-        given: dict[str, Any] = {"beam": beams, "seed": self.errors.available if self.errors else [0]} | self.parameters
+        given: dict[str, Any] = {
+            "beam": beams,
+            "seed": self.errors.available if self.errors else [0],
+        } | self.parameters
         return {
             name: [int(value) for value in (each.values() if isinstance(each, Range) else each)]
             if name in ("beam", "seed")
@@ -136,7 +139,12 @@ def _digest(path: Path) -> str:
 def _describe(error: Any) -> str:
     where = ".".join(str(part) for part in error["loc"] if not str(part).startswith("<"))
     if error["type"] == "extra_forbidden":
-        sections: dict[str, Any] = {"lattice": Source, "knobs": Knobs, "errors": Errors, "configurations": Configurations}
+        sections: dict[str, Any] = {
+            "lattice": Source,
+            "knobs": Knobs,
+            "errors": Errors,
+            "configurations": Configurations,
+        }
         sections |= {"scan": Grid, "parameters": Range}
         keys = list((sections[error["loc"][0]] if len(error["loc"]) > 1 else Study).model_fields)
         close = get_close_matches(error["loc"][-1], keys, n=1)
