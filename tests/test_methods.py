@@ -276,3 +276,18 @@ def test_the_command_line_takes_a_method_and_its_settings(run, tmp_path):
     np.testing.assert_allclose(
         caveat.load(tmp_path / "m.caveat").estimate(NEW).std, expected.estimate(NEW).std, rtol=1e-3
     )
+
+
+def test_networks_train_on_augmented_rows_and_never_ask_for_held_out_ones():
+    asked, y = [], Y.where(np.arange(len(Y)) >= 10)
+
+    def shifted(rows, rng):
+        asked.append(rows)
+        return X.iloc[rows], Y.iloc[rows] + 3, None
+
+    model = raw("constant", steps=100, anneal=False, learning_rate=0.02).fit(X, y, augment=shifted)
+    assert np.mean(model.predict(NEW) - NEW_Y) == pytest.approx(3, abs=0.2)
+    assert len(np.unique(np.concatenate(asked))) == 88
+    assert np.concatenate(asked).min() >= 10
+    with pytest.raises(CaveatError, match="augment must give X and y"):
+        raw("constant").fit(X, Y, augment=lambda rows, rng: (X, Y, None))

@@ -104,7 +104,7 @@ def test_a_stopped_comparison_resumes_and_other_settings_are_refused(compared, m
 def test_equal_inputs_stay_on_one_side_even_beside_a_running_id():
     x, y = table(60)
     twice = pd.concat([x, x], ignore_index=True).assign(id=np.arange(120))
-    split = Split.of(twice, pd.concat([y, y], ignore_index=True), None, None, 0)
+    split = Split.of(twice, pd.concat([y, y], ignore_index=True), None, None, None, 0)
     assert (split.part[:60] == split.part[60:]).all()
 
 

@@ -52,7 +52,9 @@ def fit_model(table: Prepared, options: Options, module: nn.Module | None) -> Mo
         sparsity=domain.locate(territory.points[held_out], ignored=own_group).sparsity,
         leverage=baseline_leverage(table.terms, held_out),
     )
-    calibration, checked = Calibration.fit(training, rows, table.targets.resolution, rng)
+    calibration, checked = Calibration.fit(
+        training.held_out, training.surplus, training.ensemble.weights, rows, table.targets.resolution, rng
+    )
     if not options.calibrate:
         calibration = calibration.raw(training.ensemble.weights, noise=options.method == "ensemble")
     inside = calibration.squared_scale(training.held_out, rows.sparsity).numpy()

@@ -12,6 +12,7 @@ from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from caveat.augmentation import Augment, augmented
 from caveat.combinations import Function, difference_of_rows, function_of_outputs
 from caveat.errors import CaveatError, CaveatWarning
 from caveat.estimate import DEFAULT_LEVEL, Estimate, check_level
@@ -174,7 +175,13 @@ class Surrogate(RegressorMixin, BaseEstimator):
         self.warm_start = warm_start
 
     def fit(
-        self, X: Any, y: Any, groups: Any = None, censored: Any = None, representative: Any = None
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        censored: Any = None,
+        representative: Any = None,
+        augment: Augment | None = None,
     ) -> Self:
         """`y` may have many columns, and an empty, NaN or infinite value in it is a failed run.
 
@@ -182,6 +189,8 @@ class Surrogate(RegressorMixin, BaseEstimator):
         `censored` flags the rows, or the values, at which the target is only a lower bound.
         `representative` flags the rows that are a random sample of those that will be asked about, where
         others were chosen. Reported error and coverage then rest on these alone.
+        `augment(rows, rng)` gives new (X, y, censored) for rows' positions, which the gradient-trained
+        networks see in their place. Each must belong to the same group as the row that it stands for.
         """
         options = Options.check(self.get_params(deep=False))
         source = Source.of(X, y, groups, censored, representative)
@@ -192,7 +201,8 @@ class Surrogate(RegressorMixin, BaseEstimator):
             raise CaveatError("network must be a name or a torch.nn.Module itself; got 'module'.")
         if options.trained:
             options = options.model_copy(update={"inputs": list(source.frame), "log_target": False})
-        self.model_ = fit_model(Prepared.of(source, options, previous), options, module)
+        table = Prepared.of(source, options, previous)
+        self.model_ = fit_model(table if augment is None else augmented(table, augment), options, module)
         self.options_ = options
         return self
 
@@ -385,6 +395,8 @@ class Surrogate(RegressorMixin, BaseEstimator):
         return frame.set_axis(model.columns, axis=1)
 
     def _read(self, X: Any) -> tuple[Cells, pd.Index]:
+        if (cells := self._fitted.read_plain(X)) is not None:
+            return cells, pd.RangeIndex(len(cells))
         frame = self._frame(X)
         return Cells.read(frame, self.model_.inputs.columns), frame.index
 

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from caveat.calibration.scale import Errors, StudentScale, matching_factor
 from caveat.methods.blend import Blended
-from caveat.methods.ensemble import Training
 from caveat.records import Array, Record
 from caveat.training.data import TrainingSet
 
@@ -73,15 +72,22 @@ class Calibration(Record):
 
     @classmethod
     def fit(
-        cls, training: Training, rows: HeldOutRows, resolution: np.ndarray, rng: np.random.Generator
+        cls,
+        held_out: Blended,
+        surplus: Tensor,
+        blend: np.ndarray,
+        rows: HeldOutRows,
+        resolution: np.ndarray,
+        rng: np.random.Generator,
     ) -> tuple[Self, Checked]:
-        held_out, y = training.held_out, rows.data.y.double().numpy()
+        """`surplus` is the variance by which `held_out` is worse than all members; `blend` weighs the kinds."""
+        y = rows.data.y.double().numpy()
         variances, trends = _variances(held_out).numpy(), _trends(held_out, rows.sparsity).numpy()
         error = (y - held_out.mean.numpy()) / (1 - rows.leverage[:, None])
         claimed = (held_out.noise + held_out.doubt).numpy() + MIN_SCALE**2
         checked = Checked(y - error, np.full(y.shape, np.nan))
         fitted = []
-        for target, weights in enumerate(training.ensemble.weights.T):
+        for target, weights in enumerate(blend.T):
             known = ~np.isnan(y[:, target]), target
             # Sparsity counts only from the median up, where rows begin to lack neighbours.
             limits = np.column_stack(
@@ -94,7 +100,7 @@ class Calibration(Record):
                 errors, np.array([*weights, 1.0, 0.5, 0.1 * np.median(claimed[known])])
             )
             z, squared = student.scores(errors, rng), student.squared(errors)
-            gain = _ensemble_gain(z, training.surplus.numpy()[known] / squared)
+            gain = _ensemble_gain(z, surplus.numpy()[known] / squared)
             factor = gain * matching_factor(z, groups, student.dof) ** 2
             floor = max(resolution[target] ** 2 / 12, MIN_SCALE**2)
             checked.scale[known] = np.sqrt(

@@ -42,8 +42,11 @@ def _describe(network: Network, info: SerializationInfo) -> dict[str, Any]:
     return {"kind": network.kind, "state": state}
 
 
+StoredNetwork = Annotated[Network, PlainValidator(_restore), PlainSerializer(_describe)]
+
+
 class Ensemble(Record):
-    networks: list[Annotated[Network, PlainValidator(_restore), PlainSerializer(_describe)]]
+    networks: list[StoredNetwork]
     labels: list[str]
     weights: Array
     """(kinds, targets)"""

@@ -42,9 +42,8 @@ class Curvature(Record):
 
     def whitened(self, network: Body, x: Tensor) -> Iterator[Tensor]:
         """Pieces of (rows, targets, weights), whose products are covariances."""
-        return (
-            jacobian.float() @ torch.from_numpy(self.root) for jacobian in jacobians(network, self.names, x)
-        )
+        root = torch.from_numpy(self.root)
+        return (jacobian @ root.to(jacobian.dtype) for jacobian in jacobians(network, self.names, x))
 
 
 def prior_precision(eigenvalues: Tensor, weights: Tensor) -> float:

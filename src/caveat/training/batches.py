@@ -28,27 +28,37 @@ def batches(
     data: TrainingSet, weights: Tensor, size: int, rng: np.random.Generator, device: torch.device
 ) -> Iterator[Batch]:
     """`weights` is (members, rows). Many steps are gathered at once, as small ones cost only overhead."""
-    x, y = data.x.to(device, torch.float32), data.y.to(device, torch.float32)
-    censored = data.censored.to(device) if data.censored.any() else None
-    known, y = ~y.isnan(), y.nan_to_num()
-    complete, unweighted = bool(known.all()), all(np.isin(each.numpy(), (0, 1)).all() for each in weights)
+    unweighted = all(np.isin(each.numpy(), (0, 1)).all() for each in weights)
     streams = [_shuffled_passes(member.numpy(), size * STEPS_DRAWN_AT_ONCE, rng) for member in weights]
-    at_once = max(NUMBERS_GATHERED_AT_ONCE // (len(weights) * size * (x.shape[1] + y.shape[1])), 1)
-    members, share = torch.arange(len(weights))[:, None], x.new_tensor(1 / (size * y.shape[1]))
-
-    def gather(values: Tensor, rows: Tensor) -> Tensor:
-        return values.index_select(0, rows.flatten().to(device)).unflatten(0, rows.shape)
-
+    columns = data.x.shape[1] + data.y.shape[1]
+    at_once = max(NUMBERS_GATHERED_AT_ONCE // (len(weights) * size * columns), 1)
+    members, share = torch.arange(len(weights))[:, None], torch.tensor(1 / (size * data.y.shape[1]))
+    table = _Table(data, device)
     while True:
         drawn = np.stack([next(stream).reshape(-1, size) for stream in streams], axis=1)
         for rows in torch.from_numpy(drawn).split(at_once):
-            flags = [None] * len(rows) if censored is None else gather(censored, rows)
-            shares = share if complete else share * gather(known, rows)
-            if not unweighted:
-                shares = shares * weights[members, rows][..., None].to(x)
-            yield from map(
-                Batch, gather(x, rows), gather(y, rows), flags, shares.expand(*rows.shape, y.shape[1])
-            )
+            shares = share if unweighted else share * weights[members, rows][..., None].float()
+            if data.augment is not None:
+                table = _Table(data.augment(rows.flatten().numpy(), rng), device)
+                rows = torch.arange(rows.numel()).view_as(rows)
+            yield from table.steps(rows.to(device), shares.to(device))
+
+
+class _Table:
+    def __init__(self, data: TrainingSet, device: torch.device) -> None:
+        self.x, y = data.x.to(device, torch.float32), data.y.to(device, torch.float32)
+        self.censored = data.censored.to(device) if data.censored.any() else None
+        self.known, self.y = ~y.isnan() if y.isnan().any() else None, y.nan_to_num()
+
+    def steps(self, rows: Tensor, shares: Tensor) -> Iterator[Batch]:
+        """`rows` is (steps, members, size)."""
+
+        def gather(values: Tensor) -> Tensor:
+            return values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+        y, flags = gather(self.y), [None] * len(rows) if self.censored is None else gather(self.censored)
+        shares = shares if self.known is None else shares * gather(self.known)
+        return map(Batch, gather(self.x), y, flags, shares.expand_as(y))
 
 
 def _shuffled_passes(weights: np.ndarray, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

@@ -1,5 +1,6 @@
 """The rows that members are trained on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -17,6 +18,8 @@ class TrainingSet:
     """True where `y` is only a lower bound."""
     numbers: int
     """How many of the inputs are numbers."""
+    augment: Callable[[np.ndarray, np.random.Generator], "TrainingSet"] | None = None
+    """Gives new rows to train on in place of those at some positions."""
 
     def rows(self, index: np.ndarray) -> Self:
-        return replace(self, x=self.x[index], y=self.y[index], censored=self.censored[index])
+        return replace(self, x=self.x[index], y=self.y[index], censored=self.censored[index], augment=None)

@@ -12,7 +12,7 @@ from caveat.networks.body import Body, Dropout, no_dropout
 from caveat.progress import Advance, ignore
 from caveat.training.batches import batches
 from caveat.training.data import TrainingSet
-from caveat.training.losses import LOSSES
+from caveat.training.losses import LOSSES, Loss
 from caveat.training.optimizers import make_optimizer
 
 
@@ -22,7 +22,7 @@ class Schedule:
     batch_size: int
     learning_rate: float
     optimizer: str = "soap"
-    loss: str = "likelihood"
+    loss: str | Loss = "likelihood"
     checks: int = 20
     patience: int | None = 6
     """Checks without improvement before training stops. With None it runs to the end, and stays there."""
@@ -51,7 +51,8 @@ def train(
     scored = network.snapshot() if schedule.anneal else network.with_weights(live)
     averaged = [(tensor, live[name]) for name, tensor in scored.weights().items() if schedule.anneal]
     parameters = [tensor.requires_grad_() for tensor in network.trainable().values()]
-    take_step, loss = make_optimizer(schedule.optimizer, parameters), LOSSES[schedule.loss]
+    take_step = make_optimizer(schedule.optimizer, parameters)
+    loss = LOSSES[schedule.loss] if isinstance(schedule.loss, str) else schedule.loss
     check_every = math.ceil(schedule.steps / schedule.checks)
     history: list[tuple[int, float]] = []
     best, best_check, best_score = scored, 0, math.inf

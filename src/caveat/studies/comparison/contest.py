@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from caveat.augmentation import Augment
 from caveat.errors import CaveatError
 from caveat.methods import search
 from caveat.methods.recipe import Measure
@@ -29,6 +30,7 @@ SHOWN_ROWS, SHOWN_PASSES = 300, 512
 class Contest:
     folder: Path
     split: Split
+    augment: Augment | None
     of_table: dict[str, Any]
     of_network: dict[str, Any]
     members: int
@@ -62,7 +64,9 @@ class Contest:
             **{f"mixed ({measure})": (bagged, dropout) for measure, dropout in tuned.items()},
         }
         fits = {name: fit for name, (fit, _) in drawn.items()} | {name: self._fit(name) for name in also}
-        fits[DEFAULT] = fit_once(self.folder, "default", Surrogate(**self.of_table), *self.split.training())
+        fits[DEFAULT] = fit_once(
+            self.folder, "default", Surrogate(**self.of_table), *self.split.training(), self.augment
+        )
 
         def answer(name: str, advance: Advance) -> pd.DataFrame:
             if name not in drawn:
@@ -96,7 +100,7 @@ class Contest:
     def _fit(self, method: str, **options: Any) -> Fit:
         network: dict[str, Any] = self.of_network | ({"depth": None} if method == "laplace" else {})
         model = Surrogate(method, calibrate=False, **self.of_table, **network, **options)
-        return fit_once(self.folder, method, model, *self.split.training())
+        return fit_once(self.folder, method, model, *self.split.training(), self.augment)
 
     def _table(self, name: str, compute: Callable[[Advance], pd.DataFrame]) -> tuple[pd.DataFrame, float]:
         with stage(name.capitalize(), self.of_table["progress"]) as advance:

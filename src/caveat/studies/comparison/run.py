@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from caveat.augmentation import Augment
 from caveat.errors import CaveatError
 from caveat.files import PathLike
 from caveat.folders import work_folder
@@ -47,6 +48,8 @@ def compare(
     *,
     output: PathLike,
     censored: Any = None,
+    representative: Any = None,
+    augment: Augment | None = None,
     members: int = 32,
     passes: int = 128,
     error: str = "absolute",
@@ -60,7 +63,8 @@ def compare(
 
     `members` and `passes` are the paper's B and T. The search goes by the "absolute" or "relative" `error`.
     `by` is the input that errors are grouped by in a plot. `also` names further raw methods.
-    `options` are those of `Surrogate` for the table, and for the paper's network.
+    `options` are those of `Surrogate` for the table, and for the paper's network. `censored`,
+    `representative` and `augment` are those of its `fit`; only representative rows are scored.
     """
     if unknown := [name for name in options if name not in (*OF_TABLE, *OF_NETWORK)]:
         raise CaveatError(
@@ -80,19 +84,22 @@ def compare(
     mixed = Surrogate("mixed", members=members, passes=passes, **of_table, **of_network)
     checked = Options.check(mixed.get_params(deep=False))
 
-    split = Split.of(X, y, groups, censored, random_state)
+    split = Split.of(X, y, groups, censored, representative, random_state)
     by = None if by is None else find_column(split.source.frame, by)
     settings = {
         "comparison": FORMAT_VERSION,
         "data": fingerprint(
-            split.source.frame, pd.DataFrame({"y": split.y, "exact": split.exact, "group": split.groups})
+            split.source.frame,
+            pd.DataFrame({"y": split.y, "exact": split.exact, "part": split.part, "group": split.groups}),
         ),
         "error": error,
         "module": None if isinstance(mixed.network, str) else repr(mixed.network),
         **checked.model_dump(exclude={"progress", "device"}, exclude_defaults=True),
     }
     with work_folder(output, settings) as folder:
-        comparison = Contest(folder / "steps", split, of_table, of_network, members, passes, error).run(also)
+        comparison = Contest(
+            folder / "steps", split, augment, of_table, of_network, members, passes, error
+        ).run(also)
         write_results(comparison, folder, by)
     return comparison
 

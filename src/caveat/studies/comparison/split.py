@@ -28,8 +28,8 @@ class Split:
     part: np.ndarray
 
     @classmethod
-    def of(cls, X: Any, y: Any, groups: Any, censored: Any, seed: int) -> Self:
-        source = Source.of(X, y, groups, censored, None)
+    def of(cls, X: Any, y: Any, groups: Any, censored: Any, representative: Any, seed: int) -> Self:
+        source = Source.of(X, y, groups, censored, representative)
         if source.outputs.shape[1] != 1:
             raise CaveatError(f"A comparison is of one target; got {source.outputs.shape[1]}.")
         values = read_targets(source.outputs)
@@ -41,13 +41,14 @@ class Split:
             for (_, column), code in zip(source.groups.items(), codes, strict=True):
                 refuse_cells(column, (code < 0) & exact, "Every row needs a group")
             ids = join_groups(ids, distinct_rows(np.column_stack(codes)))
-        usable = np.random.default_rng(seed).permutation(np.unique(ids[exact]))
+        chosen_ids = [] if representative is None else ids[~np.asarray(representative, bool)]
+        usable = np.random.default_rng(seed).permutation(np.setdiff1d(ids[exact], chosen_ids))
         if len(usable) < MIN_GROUPS:
             raise CaveatError(
                 f"A comparison needs {MIN_GROUPS} groups or distinct rows with a target; got {len(usable)}."
             )
-        size = round(len(usable) / 10)
-        size = min(size, max(200, len(usable) * MAX_SCORED_ROWS // len(ids)))
+        size = min(round(len(np.unique(ids[exact])) / 10), len(usable) // 4)
+        size = min(size, max(200, (ids.max() + 1) * MAX_SCORED_ROWS // len(ids)))
         part = np.full(len(ids), "training", object)
         for name, chosen in zip(SCORED, (usable[:size], usable[size : 2 * size]), strict=True):
             part[np.isin(ids, chosen)] = name
@@ -60,7 +61,7 @@ class Split:
     def training(self) -> tuple[Any, ...]:
         """The arguments of `fit`. Other rows only lose their target, so that messages count rows rightly."""
         y = pd.Series(np.where(self.part == "training", self.y, np.nan), name=self.target)
-        return self.source.frame, y, self.source.groups, self.source.censored
+        return self.source.frame, y, self.source.groups, self.source.censored, self.source.representative
 
     def scored(self) -> pd.DataFrame:
         """The validation and test rows with an exact target, by position: `part`, `group` and `truth`."""
