@@ -35,7 +35,7 @@ class Setup:
         reached = zip(TARGETS, np.r_[self.optics.tunes, self.optics.chromaticities].tolist(), strict=True)
         return (
             {f"reached_{name}": value for name, value in reached}
-            | {"qs": float(self.synchrotron_tune)}
+            | {"qs": float(self.synchrotron_tune), "geometric_emittance": float(self.emittance)}
             | self.optics.features()
             | anharmonicities(self.ring, self.optics, self.emittance)
         )

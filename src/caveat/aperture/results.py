@@ -26,7 +26,7 @@ UNITS = {
     "sigma": ["radius", "shift", "da", "da_mean", "da_min"],
     "turns": ["turns"],
     "A": ["octupole_current"],
-    "m": ["beta_max_x", "beta_max_y"],
+    "m": ["geometric_emittance", "beta_max_x", "beta_max_y"],
     "2 pi rad": ["phase_advance_x", "phase_advance_y"],
     "1/m": ["dqx_djx", "dqx_djy", "dqy_djy"],
     "1/m^2": ["d2qx_djx2", "d2qx_djxdjy", "d2qx_djy2", "d2qy_djy2"],
