@@ -2,6 +2,9 @@
 
 import io
 import json
+import os
+import resource
+import signal
 import subprocess
 import sys
 
@@ -12,15 +15,22 @@ from problems import quick, rmse, table
 
 import caveat
 from caveat import progress
+from caveat.cli import predict
+from caveat.tables import writing
 
 X, Y = table(80)
 
 
+@pytest.fixture(scope="module")
+def fitted():
+    return quick().fit(X, Y)
+
+
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, fitted):
     monkeypatch.chdir(tmp_path)
     X.assign(y=Y).to_csv("runs.csv", index=False)
-    quick().fit(X, Y).save("y.caveat")
+    fitted.save("y.caveat")
     return tmp_path
 
 
@@ -135,6 +145,12 @@ def test_reach_is_a_table(run, folder):
         ("fit runs.csv --target y -o no/m.caveat", "folder of the output must exist"),
         ("fit runs.csv --target y -o m.caveat --method magic", "got 'magic'"),
         ("fit runs.csv --target y -o m.caveat --feature a*b", "NAME=VALUE"),
+        ("fit runs.csv -o m.caveat", "--target must name"),
+        ("fit runs.csv --target z* -o m.caveat", "pattern must match"),
+        ("fit - --target-table - -o m.caveat", "for both"),
+        ("fit absent.csv --target-table runs.csv -o runs.csv", "must not overwrite an input"),
+        ("predict y.caveat runs.csv --names a,b", "each of the 4 columns"),
+        ("predict y.caveat runs.csv --encoding klingon", "such as cp1252"),
         ("predict runs.csv runs.csv", "not a caveat model"),
         ("predict y.caveat runs.csv --level 90", "such as 0.9"),
         ("predict y.caveat runs.csv --tolerance big", "positive number"),
@@ -170,3 +186,117 @@ def test_a_group_that_is_a_setting_stays_an_input(run, folder, step, kept):
     err = run("fit", "runs.csv", "--target", "y", "--group", "energy", "-o", "new.caveat", "--steps", 5)[2]
     assert ("energy" in caveat.load("new.caveat").inputs_) == kept
     assert ("only the group: energy" in err) != kept
+
+
+def test_inputs_and_targets_in_two_files_with_no_header(run, folder):
+    np.savetxt("in.txt", X)
+    np.savetxt("out.txt", np.column_stack([Y, -Y, 2 * Y]))
+    both = ["in.txt", "--target-table", "out.txt"]
+    run(
+        "fit",
+        *both,
+        "--target",
+        "y0..y1",
+        "--ignore",
+        "x2",
+        "-o",
+        "m.caveat",
+        "--steps",
+        5,
+        "--network",
+        "mlp",
+    )
+    model = caveat.load("m.caveat")
+    assert (model.inputs_, model.targets_) == (["x0", "x1"], ["y0", "y1"])
+    scores = json.loads(run("evaluate", "m.caveat", *both, "--json")[1])
+    predicted = model.predict(caveat.read_table("in.txt"))
+    assert scores["y1"]["all"]["rmse"] == pytest.approx(rmse(predicted[:, 1], -Y))
+
+
+def test_the_owners_missing_code(run, folder):
+    X.assign(a=X.a.mask(X.index < 3, -200), y=Y.mask(X.index == 9, -200)).to_csv("runs.csv", index=False)
+    command = [
+        "fit",
+        "runs.csv",
+        "--target",
+        "y",
+        "-o",
+        "m.caveat",
+        "--missing",
+        "-200",
+        "--steps",
+        "5",
+        "--network",
+        "mlp",
+    ]
+    assert "--skip-incomplete leaves out" in run(*command)[2]
+    err = run(*command, "--skip-incomplete")[2]
+    assert "3 of 80 rows" in err
+    assert "76 used; 1 skipped" in err
+
+
+def test_a_number_column_in_brackets_or_a_respelled_category_is_named(run, folder):
+    command = ["fit", "runs.csv", "--target", "y", "-o", "m.caveat", "--steps", "5", "--network", "mlp"]
+    X.assign(a=["(1)", "(2)", "(3)", "4"] * 20, y=Y).to_csv("runs.csv", index=False)
+    assert "got '(1)' in column 'a', data row 1" in run(*command)[2]
+    X.assign(k=["Steel", "steel", "b\u00e9ton", "be\u0301ton"] * 20, y=Y).to_csv("runs.csv", index=False)
+    err = run(*command)[2]
+    assert "'Steel' and 'steel' in 'k' are two categories" in err
+    assert "k (3 categories)" in err
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_predicting_in_blocks_from_standard_input_changes_nothing(run, folder, monkeypatch, name):
+    rows = X.assign(a=X.a.mask(X.index == 70, 9), note=[None] * 79 + ["=1+1"], n=pd.array([1] * 79 + [None]))
+    rows.to_csv("new.csv", index=False)
+    run("predict", "y.caveat", "new.csv", "-o", "whole.csv", "--level", 0.999)
+    monkeypatch.setattr(predict, "PREDICTIONS_AT_ONCE", 32)
+    with open("new.csv") as file:
+        monkeypatch.setattr("sys.stdin", file)
+        err = run("predict", "y.caveat", "-", "-o", name, "--level", 0.999)[2]
+    assert err.count("Warning") == 1
+    pd.testing.assert_frame_equal(caveat.read_table(name), caveat.read_table("whole.csv"), rtol=1e-5)
+    assert ",'=1+1," in (folder / "whole.csv").read_text().replace('"', "")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_the_old_output_and_nothing_else(run, folder, monkeypatch, number):
+    lines = writing._lines
+
+    def interrupted(*arguments):
+        yield from lines(*arguments)
+        signal.raise_signal(number)
+
+    monkeypatch.setattr(writing, "_lines", interrupted)
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    (folder / "out.csv").write_text("old")
+    before = signal.signal(number, signal.default_int_handler)
+    try:
+        assert run("predict", "y.caveat", "runs.csv", "-o", "out.csv") == (128 + number, "", "")
+    finally:
+        signal.signal(number, before)
+    assert (folder / "out.csv").read_text() == "old"
+    assert sorted(os.listdir()) == ["out.csv", "runs.csv", "y.caveat"]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.parquet"])
+def test_a_full_disk_is_one_message(run, folder, name):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, before[1]))
+    try:
+        status, _, err = run("predict", "y.caveat", "runs.csv", "-o", name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert (status, err) == (1, f"Error: Cannot write {name}: File too large.")
+    assert sorted(os.listdir()) == ["runs.csv", "y.caveat"]
+
+
+def test_a_closed_pipe_is_silent_and_a_redirection_spares_the_input(folder):
+    command = [sys.executable, "-m", "caveat", "predict", "y.caveat", "runs.csv"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, b"")
+    with open("runs.csv", "a") as file:
+        assert b"must not overwrite" in subprocess.run(command, stdout=file, stderr=subprocess.PIPE).stderr

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from caveat.errors import CaveatError
+from caveat.errors import CaveatError, CaveatWarning
 from caveat.tables.reading import read_table
 
 
@@ -47,6 +47,16 @@ def cells(column):
         "   a    b\n 1.5    2\n# remark\n\n  -3 \t 4  \n",
         "# Version 1.0 beta\n#  a  b\n# -- --\n1,5 2\n-3 4\n",
         "a\t\tb\n1.5\t\t2\n-3\t\t4\n",
+        "a,b\n1.5,2\n-3,4\n".encode("utf-16"),
+        "a b\n(m) (m)\n1.5 2\n-3 4\n",
+        "a,b\nm,m\n1.5,2\n-3,4\n",
+        "a;b\nkg/s;-\n1,5;2\n-3;4\n",
+        "a,b\n#m,s\n1.5,2\n-3,4\n",
+        "  a  b\nMeV deg\n--- ---\n1.5 2\n-3 4\n",
+        "| a | b |\n|---|--:|\n| 1.5 | 2 |\n| -3 | 4 |\n",
+        "# Columns: a b\n# (m) (s)\n1.5 2\n-3 4\n",
+        "% Model: beam.mph\n% a b\n1.5 2\n! remark\n-3 4\n",
+        '@ TYPE %s "X"\n* a b\n$ %le %d\n1.5 2\n-3 4\n',
         gzip.compress(b"\xef\xbb\xbfa,b\n1.5,2\n-3,4\n", mtime=0),
     ],
 )
@@ -74,6 +84,11 @@ def test_one_table_in_many_forms(read, content):
         ("a,b\nA,failed\nB,1\nC,2\n", {"a": ["A", "B", "C"], "b": ["failed", "1", "2"]}),
         ("a,b\nx;y,1\nu;v,2\n", {"a": ["x;y", "u;v"], "b": [1, 2]}),
         ('a,b\n1,"two\nlines"\n', {"a": [1], "b": ["two\nlines"]}),
+        ('a b\n"Cu alloy" 1\n', {"a": ["Cu alloy"], "b": [1]}),
+        ("% error,b\n1,2\n", {"% error": [1], "b": [2]}),
+        ("n,a\nA,-\nB,1\nC,2\n", {"n": ["A", "B", "C"], "a": ["-", "1", "2"]}),
+        ("k,a\nel,1\nin,2\ntotal,9\n", {"k": ["el", "in", "total"], "a": [1, 2, 9]}),
+        ("a,b\n" + "1,1\n-1,-1\n" * 3 + "0,0\n", {"a": [1, -1] * 3 + [0], "b": [1, -1] * 3 + [0]}),
         ('a,b\n0.5,"64,64"\n', {"a": [0.5], "b": ["64,64"]}),
     ],
 )
@@ -88,6 +103,10 @@ def test_every_row_is_kept(read, content, expected):
         (["inf", "-Inf", "+Infinity", ""], [np.inf, -np.inf, np.inf, None]),
         (["Na", "NA", "None", "", "Cl"], ["Na", "NA", "None", None, "Cl"]),
         (["1\u00a0200", "1\u202f234,5"], [1200, 1234.5]),
+        (["1,234.5", "2,000"], [1234.5, 2000]),
+        (["1.234,5", "2.000"], [1234.5, 2000]),
+        (["0.1234-100", "-1.500+200"], [0.1234e-100, -1.5e200]),
+        (["0.5-100"], ["0.5-100"]),
         (["Na"], ["Na"]),
         (["3d5", "3d10"], ["3d5", "3d10"]),
         (["0x10", "0x11"], ["0x10", "0x11"]),
@@ -124,12 +143,12 @@ def test_late_rows_count_as_much_as_early_ones(read):
         ("1 2\n3 4 5\n6 7 8\n", "got 2 on line 1"),
         ("a,,c\n1,2,3\n", "name every column"),
         ('a,b\n1,x\n2,"y\n3,z\n', "stray one on line 3"),
-        ("a b\n(m) (m)\n1 2\n3 4\n", "units or a second header on line 2"),
-        ("name,a,b\n,m,m\nA,1,2\nB,3,4\n", "units or a second header on line 2"),
+        ("My scan\nwidth height\n1 2\n3 4\n", "second header on line 2.*Set header"),
+        ("k,a\nA,1\nB,2\nTotal,3\nStd,0.7\n", "totals or means in data row 3"),
         ("a;b\n1,234;2\n", "'1,234' in column 'a'.*Set decimal"),
         ("a;b\n1,5;2.5\n", "'1,5' in column 'a' and '2.5' in column 'b'"),
         ("µ,b\n1,2\n".encode("latin-1"), "must be UTF-8"),
-        ("a,b\n1,2\n".encode("utf-16"), "UTF-16"),
+        ("a,b\n1,2\n".encode("utf-16-le"), "UTF-16"),
         (b"PK\x03\x04", "Excel"),
         (b"PAR1 cut short", "Parquet"),
         (gzip.compress(b"a,b\n1,2\n", mtime=0)[:-10], "ended before"),
@@ -148,6 +167,29 @@ def test_options_settle_doubt(read):
     assert read("a\nrun 1\nrun 2\n", separator="tab").a.tolist() == ["run 1", "run 2"]
     with pytest.raises(CaveatError, match="separator must be"):
         read("a\n1\n", separator="::")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "names"),
+    [
+        ("My scan\nwidth height\n1 2\n3 4\n", {"header": 2}, ["width", "height"]),
+        ("a,b\nfurlong,stone\n1,2\n3,4\n", {"header": 1}, ["a", "b"]),
+        ("400,500\n1,2\n3,4\n", {"header": 1}, ["400", "500"]),
+        ("Scan of May\n1 2\n3 4\n", {"header": 0}, ["x0", "x1"]),
+        ("1 2\n3 4\n", {"names": ["a", "b"]}, ["a", "b"]),
+        ("µ,b\n1,2\n3,4\n".encode("cp1252"), {"encoding": "cp1252"}, ["µ", "b"]),
+    ],
+)
+def test_options_settle_the_names(read, content, options, names):
+    pd.testing.assert_frame_equal(read(content, **options), pd.DataFrame([[1, 2], [3, 4]], columns=names))
+
+
+@pytest.mark.parametrize("last", ["Total,21,10.5", "Mean,3.5,1.75", "Sum,,10.5", ",21,10.5"])
+def test_a_row_of_totals_is_left_out(read, last):
+    rows = "run,a,b\n" + "".join(f"{i},{i},{i / 2}\n" for i in range(1, 7))
+    with pytest.warns(CaveatWarning, match="data row 7, only sums up"):
+        table = read(rows + last)
+    pd.testing.assert_frame_equal(table, read(rows))
 
 
 def test_a_path_is_one_local_file(tmp_path):
@@ -190,7 +232,11 @@ def test_benchmark_files_agree_with_numpy(data_dir):
         ("tables/xs.csv", (1000, 9), "FissionFast", 0),
         ("aperture/lhc.parquet", (55000, 11), "config", 0),
         ("awkward/AirQualityUCI.csv", (9357, 14), "Time", 1),
-        ("awkward/Design.dat", (70, 5), "x0", 0),
+        ("awkward/Design.dat", (70, 5), "A+C", 0),
+        ("awkward/ENB2012_data.xlsx", (768, 10), "X1", 0),
+        ("awkward/IEA-15-240-RWT_AeroDyn15_blade.dat", (50, 10), "BlSpn", 0),
+        ("awkward/qlknn_7_11_test_data.npz", (25, 18), "inputs_0", 0),
+        ("awkward/emulator_meanT.hdf5", (60, 26), "meanT_0", 0),
         ("awkward/jup_howard23.csv", (1014, 22), "M_MTOT", 0),
     ],
 )
@@ -198,18 +244,3 @@ def test_real_files(data_dir, name, shape, first, text_columns):
     table = read_table(data_dir / name)
     assert (table.shape, table.columns[0]) == (shape, first)
     assert table.select_dtypes(exclude=["number", "bool"]).shape[1] == text_columns
-
-
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [
-        ("ENB2012_data.xlsx", "Excel"),
-        ("qlknn_7_11_test_data.npz", "NPZ"),
-        ("emulator_meanT.hdf5", "HDF5"),
-        ("twiss_quadrupole_error.dat", "TFS"),
-        ("IEA-15-240-RWT_AeroDyn15_blade.dat", "units or a second header on line 6"),
-    ],
-)
-def test_real_files_that_are_refused(data_dir, name, message):
-    with pytest.raises(CaveatError, match=f"got .*{message}"):
-        read_table(data_dir / "awkward" / name)

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from caveat.errors import CaveatError
 
 PathLike = str | os.PathLike[str]
+STANDARD_INPUT = "-"
 
 
 def check_output(output: PathLike, *inputs: PathLike | None) -> None:
@@ -18,9 +20,18 @@ def check_output(output: PathLike, *inputs: PathLike | None) -> None:
         raise CaveatError(f"The output must be a file; got the folder {output}.")
     if not os.path.isdir(os.path.dirname(os.path.realpath(output))):
         raise CaveatError(f"The folder of the output must exist; got {output}.")
-    for source in filter(None, inputs):
+    for given in filter(None, inputs):
+        source = "/dev/stdin" if os.fspath(given) == STANDARD_INPUT else os.path.expanduser(given)
         if os.path.isfile(output) and os.path.isfile(source) and os.path.samefile(output, source):
             raise CaveatError(f"The output must not overwrite an input; got {output} for both.")
+
+
+def check_standard_output(*inputs: PathLike | None) -> None:
+    """The shell may have pointed it at an input, as in `>> runs.csv`."""
+    if sys.stdout is None:
+        raise CaveatError("Results need standard output or --output; got a closed stream.")
+    if os.path.isfile("/dev/stdout"):
+        check_output("/dev/stdout", *inputs)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 
 from caveat.errors import CaveatError
 from caveat.files import PathLike, whole_file
+from caveat.integrity import check_model
 from caveat.model import Model
 from caveat.options import Options
 from caveat.records import Record
@@ -19,6 +20,7 @@ FORMAT = "caveat"
 FORMAT_VERSION = 2
 """Format 1 lacks only fields that have defaults, so it needs no migration."""
 MAX_BYTES = 4 * 2**30
+MAX_CAUSE = 200
 
 
 class Contents(Record):
@@ -35,30 +37,46 @@ def write_model(path: PathLike, contents: Contents) -> None:
         "description": description,
         "sha256": _checksum(description, arrays),
     }
+    stored = safetensors.numpy.save(arrays, header)
+    _check_size(len(stored), path)
     with whole_file(path) as temporary:
-        temporary.write_bytes(safetensors.numpy.save(arrays, header))
+        temporary.write_bytes(stored)
 
 
 def read_model(path: PathLike) -> Contents:
     if not os.path.isfile(path):
         raise CaveatError(f"The model must be a file that exists; got {path}.")
-    if os.path.getsize(path) > MAX_BYTES:
-        raise CaveatError(
-            f"A model file may have {MAX_BYTES:,} bytes; got {os.path.getsize(path):,} in {path}."
-        )
+    _check_size(os.path.getsize(path), path)
     try:
         with safe_open(path, "numpy") as file:
             header = file.metadata() or {}
-            _check_format(header, path)
-            arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-    except (SafetensorError, OSError, TypeError) as error:
+            keys = file.keys() if header.get("format") == FORMAT else []
+            arrays = {key: file.get_tensor(key) for key in keys}
+    except (SafetensorError, OSError, TypeError, AttributeError, ValueError) as error:
         raise CaveatError(f"{path} is not a caveat model, or is damaged or cut short: {error}.") from None
+    _check_format(header, path)
     if header.get("sha256") != _checksum(header.get("description", ""), arrays):
         raise CaveatError(f"{path} is damaged: its contents do not match its checksum.")
     try:
-        return Contents.model_validate(json.loads(header["description"]), context=arrays)
-    except (ValidationError, json.JSONDecodeError, KeyError, TypeError) as error:
-        raise CaveatError(f"{path} is damaged: {error}") from None
+        contents = Contents.model_validate(json.loads(header["description"]), context=arrays)
+        check_model(contents.model)
+    except MemoryError:
+        raise
+    except Exception as error:  # Parts that do not fit each other fail in whatever way NumPy or torch does.
+        raise CaveatError(f"{path} is damaged: {_cause(error)}.") from error
+    return contents
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        problem = error.errors()[0]
+        return f"at {'.'.join(map(str, problem['loc']))}, {problem['msg']}"[:MAX_CAUSE]
+    return f"its parts do not fit together ({' '.join(str(error).split())[:MAX_CAUSE].rstrip('.')})"
+
+
+def _check_size(size: int, path: PathLike) -> None:
+    if size > MAX_BYTES:
+        raise CaveatError(f"A model file may have {MAX_BYTES:,} bytes; got {size:,} in {path}.")
 
 
 def _check_format(header: dict[str, str], path: PathLike) -> None:

@@ -1,10 +1,5 @@
 """The command line. Commands import their work when they run, so that `--help` is quick."""
 
-import os
-import sys
-import warnings
-from typing import Any
-
 import typer
 
 from caveat.cli import (
@@ -22,7 +17,7 @@ from caveat.cli import (
     suggest,
     tune,
 )
-from caveat.errors import CaveatError, CaveatWarning
+from caveat.cli.ending import run_app
 
 app = typer.Typer(
     help="Fast surrogates of simulations, with calibrated error bars and a verdict on every prediction.",
@@ -50,20 +45,4 @@ app.add_typer(nuclear.app, name="nuclear")
 
 
 def main() -> None:
-    with warnings.catch_warnings():
-        warnings.simplefilter("default", CaveatWarning)
-        warnings.showwarning = _show_warning
-        try:
-            app()
-        except CaveatError as error:
-            sys.exit(f"Error: {error}")
-        except MemoryError:
-            sys.exit("Error: this machine has too little memory for the table.")
-        except OSError as error:
-            # Python would report the same failure again when it flushes standard output at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(f"Error: {error}")
-
-
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    typer.echo(f"Warning: {message}", err=True)
+    run_app(app)

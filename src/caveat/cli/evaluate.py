@@ -6,13 +6,18 @@ from typing import Annotated, Any
 
 import typer
 
-from caveat.cli.shared import Decimal, Level, ModelFile, Separator, TableFile, Tolerances, parse_tolerances
+from caveat.cli.groups import with_groups
+from caveat.cli.reading import Reading
+from caveat.cli.shared import Level, ModelFile, TableFile, TargetTable, Tolerances, parse_tolerances
 from caveat.errors import CaveatError
 
 
+@with_groups
 def evaluate(
     model: ModelFile,
     table: TableFile,
+    reading: Reading,
+    target_table: TargetTable = None,
     as_json: Annotated[bool, typer.Option("--json", help="As {target: {verdict: {figure: value}}}.")] = False,
     censored: Annotated[
         list[str] | None,
@@ -20,24 +25,21 @@ def evaluate(
     ] = None,
     level: Level = 0.9,
     tolerance: Tolerances = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
 ) -> None:
     """Score a model on test rows, over all of them and by verdict."""
     import numpy as np
 
     from caveat.preparation import read_censored
     from caveat.surrogate import load
-    from caveat.tables.frames import find_column
-    from caveat.tables.reading import read_table
+    from caveat.tables.frames import find_column, find_columns
     from caveat.tables.targets import read_targets
 
     surrogate = load(model)
-    rows = read_table(table, separator=separator, decimal=decimal)
+    rows = reading.read(table, target_table)
     y = read_targets(rows[[find_column(rows, name, surrogate.inputs_) for name in surrogate.targets_]])
     if censored:
         known = np.flatnonzero(np.isfinite(y).any(axis=1))
-        flags = read_censored(rows[[find_column(rows, name) for name in censored]], y.shape, known)
+        flags = read_censored(rows[find_columns(rows, censored)], y.shape, known)
         y[known] = np.where(flags, np.nan, y[known])
     scores = surrogate.evaluate(rows, y, parse_tolerances(tolerance, surrogate.targets_), level)
     if scores.empty:

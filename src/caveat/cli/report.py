@@ -7,7 +7,7 @@ import typer
 
 from caveat.cli.groups import with_groups
 from caveat.cli.reading import Reading
-from caveat.cli.shared import Level, ModelFile, Tolerances, parse_pairs, parse_tolerances
+from caveat.cli.shared import Level, ModelFile, TargetTable, Tolerances, parse_pairs, parse_tolerances
 from caveat.errors import CaveatError
 from caveat.files import check_output
 
@@ -43,25 +43,23 @@ def report(
     ] = None,
     level: Level = 0.9,
     tolerance: Tolerances = None,
+    target_table: TargetTable = None,
     reading: Reading,
 ) -> None:
     """Write one HTML page that says whether a model can be used, and where."""
-    check_output(output, model, table)
-    if table is None and (group or censored):
-        raise CaveatError("--group and --censored name columns of a test table; got no table.")
+    check_output(output, model, table, target_table)
+    if table is None and (group or censored or target_table):
+        raise CaveatError("--group, --censored and --target-table go with a test table; got no table.")
 
     from caveat.report.model_page import make_report
     from caveat.surrogate import load
-    from caveat.tables.frames import find_column
+    from caveat.tables.frames import find_columns
 
     surrogate = load(model)
     rows = groups = flags = None
     if table is not None:
-        rows = reading.read(table)
-        groups, flags = (
-            rows[[find_column(rows, name) for name in names]] if names else None
-            for names in (group, censored)
-        )
+        rows = reading.read(table, target_table)
+        groups, flags = (rows[find_columns(rows, names)] if names else None for names in (group, censored))
     page = make_report(
         surrogate,
         rows,

@@ -8,7 +8,13 @@ import typer
 from caveat.errors import CaveatError
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file written by fit.")]
-TableFile = Annotated[Path, typer.Argument(metavar="TABLE", help="Delimited or aligned text, or Parquet.")]
+TableFile = Annotated[
+    Path,
+    typer.Argument(metavar="TABLE", help="Text, TFS, Excel, Parquet, NPZ or HDF5; - for standard input."),
+]
+TargetTable = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A second table that holds the targets, row for row.")
+]
 TableOutput = Annotated[
     Path | None,
     typer.Option("--output", "-o", help="A .csv, .tsv or .parquet file, in place of standard output."),

@@ -1,6 +1,8 @@
 """Decides what each input column is: a number, a constant, a category, or nothing to learn from."""
 
 import re
+import unicodedata
+import warnings
 from collections.abc import Collection
 from typing import Self
 
@@ -8,13 +10,15 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from caveat.errors import CaveatError
+from caveat.errors import CaveatError, CaveatWarning
 from caveat.records import Record
 from caveat.tables.frames import refuse_cells, to_labels, to_numbers
 
 MAX_CATEGORIES = 1000
 MIN_ROWS_OF_UNNAMED_ID = 10
 MAX_ORDER_ROWS = 100_000
+_SKIP = "--skip-incomplete leaves out rows with an empty input, and --missing CODE makes a code empty."
+_DRESSED_NUMBER = r"[(<>~$€£]?\s*[-+]?\d[\d.,]*\s*[)%*-]?"
 _ID_NAME = re.compile(
     r"(.*[\W_])?(id|idx|index|uid)|.*[a-z](?-i:Id|ID)|#|no\.?|nr\.?|unnamed\W*_?\d+"
     r"|(run|job|case|sample|row|sim|simulation|trial|config)[\W_]?(no\.?|nr|num|number|id)?",
@@ -68,16 +72,21 @@ class Columns(Record):
                 if not chosen and _are_unique_labels(codes):
                     left_out[name] = "a text label"
                     continue
-                refuse_cells(column, codes < 0, "Every input needs a value in training", rows)
+                refuse_cells(column, codes < 0, "Every input needs a value in training", rows, _SKIP)
                 if len(labels) > MAX_CATEGORIES:
                     raise CaveatError(
                         f"An input may have {MAX_CATEGORIES} categories; got {len(labels)} in {name!r}. "
                         "Leave it out, or name it as the group."
                     )
                 categories[name] = sorted(labels)
+                _warn_of_twins(name, categories[name])
             else:
                 refuse_cells(
-                    column, ~np.isfinite(values), "A number input needs finite numbers in training", rows
+                    column,
+                    ~np.isfinite(values),
+                    "A number input needs finite numbers in training",
+                    rows,
+                    _SKIP,
                 )
                 if is_constant(values):
                     constants[name] = float(values[0])
@@ -101,7 +110,24 @@ def _numbers_of(column: pd.Series) -> np.ndarray | None:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return None
     values = to_numbers(column)
-    return values if 2 * np.count_nonzero(~np.isnan(values)) >= column.count() else None
+    count = np.count_nonzero(~np.isnan(values))
+    if 0 < 2 * count < column.count():
+        # Accountants write −5 as (5) or 5-.
+        count += column[np.isnan(values)].astype(str).str.fullmatch(_DRESSED_NUMBER).sum()
+    return values if 2 * count >= column.count() else None
+
+
+def _warn_of_twins(name: str, labels: list[str]) -> None:
+    """They are not merged, since Co is not CO."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        twin = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        if twin != label:
+            message = (
+                f"{twin!r} and {label!r} in {name!r} are two categories. Spell them alike if they are one."
+            )
+            warnings.warn(message, CaveatWarning, stacklevel=2)
+            return
 
 
 def _are_unique_labels(codes: np.ndarray) -> bool:

@@ -1,7 +1,9 @@
 """Turns what users pass into data frames with text column names, and finds columns and cells in them."""
 
 import difflib
-from collections.abc import Sequence
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,12 +46,54 @@ def find_column(frame: pd.DataFrame, name: str, taken: Sequence[str] = ()) -> st
     if name in frame.columns:
         return name
     others = [column for column in frame.columns if column not in taken]
-    alike = [column for column in others if column.casefold() == name.casefold()]
+    alike = [column for column in others if _folded(column) == _folded(name)]
     if len(alike) == 1:
         return alike[0]
-    close = difflib.get_close_matches(name, others, n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"It has {listing(list(frame.columns))}."
+    folded = {_folded(column): column for column in others}
+    # A name is often typed without the unit that follows it.
+    close = difflib.get_close_matches(_folded(name), folded, n=1) or [
+        column for column in folded if re.match(rf"{re.escape(_folded(name))}[\W_]", column)
+    ]
+    hint = f"Did you mean {folded[close[0]]!r}?" if close else f"It has {listing(list(frame.columns))}."
     raise CaveatError(f"The table has no column {name!r}. {hint}")
+
+
+def find_columns(frame: pd.DataFrame, patterns: Iterable[str], taken: Collection[str] = ()) -> list[str]:
+    """Each entry is a name, a pattern such as `bin_*`, a range `a..b`, an array's name, or a list of those.
+
+    Only a column's own name can pick one of `taken`.
+    """
+    found = []
+    for pattern in patterns:
+        if any(_folded(column) == _folded(pattern) for column in frame.columns):
+            found.append(find_column(frame, pattern))
+        elif "," in pattern:
+            found += find_columns(frame, filter(None, map(str.strip, pattern.split(","))), taken)
+        elif matches := [column for column in _matches(frame, pattern) if column not in taken]:
+            found += matches
+        elif set(pattern) & set("*?") or ".." in pattern:
+            free = [column for column in frame.columns if column not in taken]
+            raise CaveatError(f"A pattern must match one of {listing(free)}; got {pattern!r}.")
+        else:
+            found.append(find_column(frame, pattern))
+    return list(dict.fromkeys(found))
+
+
+def _matches(frame: pd.DataFrame, pattern: str) -> list[str]:
+    first, dots, last = pattern.partition("..")
+    if dots:
+        start, end = (frame.columns.get_loc(find_column(frame, name)) for name in (first, last))
+        return list(frame.columns[start : end + 1])
+    # Brackets are common in names, and so have no meaning here.
+    wanted = re.escape(pattern).replace(r"\*", ".*").replace(r"\?", ".") + r"(_\d+)*"
+    for flags in (re.DOTALL, re.DOTALL | re.IGNORECASE):
+        if found := [column for column in frame.columns if re.fullmatch(wanted, column, flags)]:
+            return found
+    return []
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def listing(names: Sequence[str], most: int = 12) -> str:
@@ -64,7 +108,10 @@ def to_numbers(column: pd.Series) -> np.ndarray:
     if column.dtype.kind in "biuf":
         return column.to_numpy(np.float64, na_value=np.nan)
     cells = column.to_numpy(object)
-    words = pd.unique(cells[~pd.isna(cells)][:MAX_WORDS_SEEN])
+    filled = cells[~pd.isna(cells)][:MAX_WORDS_SEEN]
+    if len(filled) and isinstance(filled[0], list | np.ndarray):
+        raise CaveatError(f"A cell must hold one value; got a list in column {column.name!r}.")
+    words = pd.unique(filled)
     if len(words) and all(str(word).strip().lower() in TRUTH_WORDS for word in words):
         # A text file has only words for what a data frame or a Parquet file holds as booleans.
         return (
@@ -85,15 +132,20 @@ def to_labels(column: pd.Series) -> tuple[np.ndarray, list[str]]:
         pd.Series([TRUTH_WORDS.get(str(cell).strip().lower(), cell) for cell in cells], dtype=object)
     )
     texts = [
-        f"{number:.17g}" if number.is_integer() else str(value).strip()
+        f"{number:.17g}" if number.is_integer() else _composed(str(value))
         for value, number in zip(values, numbers, strict=True)
     ]
     merged, labels = pd.factorize(pd.Series([text or None for text in texts], dtype=object))
     return np.append(merged, -1)[codes], list(labels)
 
 
+def _composed(label: str) -> str:
+    """Labels that look the same are the same, however an accent or a space is stored."""
+    return unicodedata.normalize("NFC", label).replace("\u00a0", " ").strip()
+
+
 def refuse_cells(
-    column: pd.Series, bad: np.ndarray, requirement: str, rows: np.ndarray | None = None
+    column: pd.Series, bad: np.ndarray, requirement: str, rows: np.ndarray | None = None, remedy: str = ""
 ) -> None:
     """Names the first `bad` cell. `rows` gives each cell's position in the user's table."""
     if not bad.any():
@@ -105,4 +157,6 @@ def refuse_cells(
     )
     more = f", and {bad.sum() - 1} more like it" if bad.sum() > 1 else ""
     row = first if rows is None else rows[first]
-    raise CaveatError(f"{requirement}; got {found} in column {column.name!r}, data row {row + 1}{more}.")
+    raise CaveatError(
+        f"{requirement}; got {found} in column {column.name!r}, data row {row + 1}{more}. {remedy}".rstrip()
+    )

@@ -1,102 +1,170 @@
-"""Read a table from a local file."""
+"""Read a table from a local file or standard input, whole or in blocks."""
 
-import gzip
 import os
 import zlib
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 
 from caveat.errors import CaveatError
-from caveat.files import PathLike
-from caveat.tables.delimited import read_cells
-from caveat.tables.reading_columns import convert_columns
-from caveat.tables.reading_layout import ALIGNED, SEPARATORS, find_layout
+from caveat.files import STANDARD_INPUT, PathLike
+from caveat.tables.reading_arrays import read_hdf5, read_numpy
+from caveat.tables.reading_options import SEPARATOR_NAMES, ReadOptions, check_size
+from caveat.tables.reading_parquet import read_parquet
+from caveat.tables.reading_sheets import write_sheet
+from caveat.tables.reading_source import EXCEL, HDF5, NUMPY, PARQUET, TEXT, Source
+from caveat.tables.reading_text import read_text
 
-_SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": ALIGNED}
-_REFUSED_SIGNATURES = {
-    b"PK\x03\x04": "an Excel workbook, NPZ file or other zip archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\x89HDF": "an HDF5 file",
-    b"\x93NUMPY": "a NumPy array file",
-    b"ARROW1": "a Feather file",
-    b"@ ": "a TFS table",
-    b'{"': "a JSON file",
-    b"[{": "a JSON file",
-}
+_TYPED_READERS = {PARQUET: read_parquet, NUMPY: read_numpy, HDF5: read_hdf5}
 
 
-def read_table(path: PathLike, *, separator: str | None = None, decimal: str | None = None) -> pd.DataFrame:
-    """Read delimited text, aligned text or Parquet. The content decides the format, not the extension.
+def read_table(
+    path: PathLike,
+    *,
+    separator: str | None = None,
+    decimal: str | None = None,
+    missing: str | float | Iterable[str | float] | None = None,
+    header: int | None = None,
+    names: Iterable[str] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    prefix: str = "x",
+) -> pd.DataFrame:
+    """Read delimited or aligned text, TFS, Excel, Parquet, NumPy or HDF5. The content decides the format.
 
-    `separator` (",", ";", "|", "tab" or "space") and `decimal` ("." or ",") are needed only where an error
-    asks for them. A column in which any cell is neither a number nor missing comes back as text.
+    `path` may be "-" for standard input. A column in which any cell is neither a number nor missing comes
+    back as text. Most files need no option, and an error names the one that would settle a doubt.
+
+    Parameters
+    ----------
+    separator
+        ",", ";", "|", "tab" or "space".
+    decimal
+        "." or ",". The other mark then sets thousands apart.
+    missing
+        The file's own codes for a missing value, such as -999 or "No_Data".
+    header
+        The line that holds the names, counted from 1, or 0 if none does.
+    names
+        For every column, in place of those in the file.
+    sheet
+        The sheet of a workbook, or a pattern for the arrays of an NPZ or HDF5 file, such as "train/*".
+    encoding
+        Of text that is neither UTF-8 nor UTF-16, such as "cp1252".
+    prefix
+        Columns with no names are called this, followed by 0, 1, …
     """
-    if separator is not None:
-        separator = _SEPARATOR_NAMES.get(separator, separator)
-        if separator not in SEPARATORS:
-            raise CaveatError(f"separator must be ',', ';', '|', 'tab' or 'space'; got {separator!r}.")
-    if decimal not in (None, ".", ","):
-        raise CaveatError(f"decimal must be '.' or ','; got {decimal!r}.")
+    options = read_options(separator, decimal, missing, header, names, sheet, encoding, prefix)
+    with _naming(path):
+        table = pa.concat_tables(_blocks(path, options, whole=True))
+        frame = table.to_pandas(ignore_metadata=True, self_destruct=True, split_blocks=len(table) > 100_000)
+    pa.default_memory_pool().release_unused()
+    return frame
+
+
+def stream_table(path: PathLike, **options: Any) -> Iterator[pa.Table]:
+    """The rows of `read_table`, however many, in blocks that all have the same columns and types.
+
+    Text is read twice, so that a late row can neither change a column's type nor fail after the first block.
+    """
+    checked = read_options(**options)
+    with _naming(path):
+        yield from _blocks(path, checked, whole=False)
+
+
+def read_options(
+    separator: str | None = None,
+    decimal: str | None = None,
+    missing: Any = None,
+    header: int | None = None,
+    names: Iterable[str] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    prefix: str = "x",
+) -> ReadOptions:
+    codes = [] if missing is None else [missing] if np.isscalar(missing) else missing
+    return ReadOptions(
+        separator=separator and SEPARATOR_NAMES.get(separator, separator),
+        decimal=decimal,
+        missing=tuple(str(code).strip().lower() for code in codes),
+        header=header,
+        names=tuple(names.split(",") if isinstance(names, str) else () if names is None else names),
+        sheet=sheet,
+        encoding=encoding,
+        prefix=prefix,
+    )
+
+
+@contextmanager
+def _naming(path: PathLike) -> Iterator[None]:
+    start = f"Cannot read {'standard input' if os.fspath(path) == STANDARD_INPUT else path}"
     try:
-        table = _read(Path(os.path.expanduser(path)), separator, decimal)
+        yield
     except UnicodeDecodeError as error:
         raise CaveatError(
-            f"Cannot read {path}: text must be UTF-8; got the byte {error.object[error.start]:#04x}. "
-            "Save the file as UTF-8 (in Excel, 'CSV UTF-8')."
+            f"{start}: text must be {error.encoding.upper()}; got the byte {error.object[error.start]:#04x}. "
+            "Set encoding, such as cp1252, or save the file as UTF-8 (in Excel, 'CSV UTF-8')."
         ) from error
     except OSError as error:
-        raise CaveatError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (CaveatError, pa.ArrowException, EOFError, zlib.error) as error:
-        raise CaveatError(f"Cannot read {path}: {error}") from error
-    return table.to_pandas(ignore_metadata=True, self_destruct=True)
+        raise CaveatError(f"{start}: {error.strerror or error}.") from error
+    except (CaveatError, pa.ArrowException, EOFError, UnicodeError, zlib.error) as error:
+        raise CaveatError(f"{start}: {error}") from error
 
 
-def _read(path: Path, separator: str | None, decimal: str | None) -> pa.Table:
-    if path.exists() and not path.is_file():
-        raise CaveatError(f"a table must be a regular file; got a {'folder' if path.is_dir() else 'stream'}.")
-    with path.open("rb") as file:
-        signature = file.read(4)
-    if signature == b"PAR1":
-        table = _read_parquet(path)
-    else:
-        opener = gzip.open if signature.startswith(b"\x1f\x8b") else open
-        with opener(path, "rb") as file:
-            _refuse_other_formats(file.read(512))
-            file.seek(0)
-            layout = find_layout(file, separator, decimal)
-            table = convert_columns(read_cells(file, layout), decimal, layout.separator)
-    if table.num_rows == 0:
+def _blocks(path: PathLike, options: ReadOptions, whole: bool) -> Iterator[pa.Table]:
+    with TemporaryDirectory(prefix="caveat-") as folder:
+        source = Source.open(path, Path(folder), options.encoding)
+        if source.kind == EXCEL:
+            sheet = Source(Path(folder, "sheet"), TEXT)
+            write_sheet(source, sheet.path, options)
+            source, options = sheet, replace(options, separator="\t")
+        rows = 0
+        with closing(_TYPED_READERS.get(source.kind, read_text)(source, options, whole)) as blocks:
+            for block in blocks:
+                rows += len(block)
+                check_size(rows if whole else 0, block.num_columns)
+                yield _without_codes(_named(block, options.names), options.missing)
+    if not rows:
         raise CaveatError("a table needs at least one row of data; got none.")
+
+
+def _named(table: pa.Table, names: tuple[str, ...]) -> pa.Table:
+    if names and len(names) != table.num_columns:
+        raise CaveatError(f"names needs one for each of the {table.num_columns} columns; got {len(names)}.")
+    table = table.rename_columns([str(name).strip() for name in names]) if names else table
     for name, count in Counter(table.column_names).items():
         if count > 1:
-            raise CaveatError(f"column names must differ; got {name!r} {count} times.")
+            raise CaveatError(f"column names must differ; got {name!r} {count} times. Set names to mend it.")
     return table
 
 
-def _refuse_other_formats(start: bytes) -> None:
-    for signature, name in _REFUSED_SIGNATURES.items():
-        if start.startswith(signature):
-            raise CaveatError(f"a table must be delimited text or Parquet; got {name}. Export it as CSV.")
-    if b"\0" in start:
-        raise CaveatError("a table must be UTF-8 text or Parquet; got binary data or UTF-16 text.")
-
-
-def _read_parquet(path: Path) -> pa.Table:
-    # An open file, because Arrow would take a name such as s3://runs for an address.
-    with pa.OSFile(str(path)) as file:
-        table = pq.ParquetFile(file).read()
-    # pandas keeps an evenly spaced index in the metadata alone.
-    for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
-        if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
-            values = range(index["start"], index["stop"], index["step"])
-            if len(values) == table.num_rows:
-                table = table.append_column(str(index["name"]), pa.array(values))
-    for position, field in enumerate(table.schema):
-        if pa.types.is_decimal(field.type):
-            # Arrow's direct cast is not correctly rounded.
-            table = table.set_column(position, field.name, table[position].cast("string").cast("float64"))
-    return table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
+def _without_codes(table: pa.Table, codes: tuple[str, ...]) -> pa.Table:
+    """A code that is a number matches by value, however the file spells it."""
+    if not codes:
+        return table
+    values = []
+    for code in codes:
+        with suppress(ValueError):
+            values.append(float(code.replace(",", ".").replace("−", "-")))
+    columns = []
+    for column in table.columns:
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
+        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+            # In single precision, −999.9 is another number.
+            kind = pa.float32() if column.type == pa.float32() else pa.float64()
+            coded = pc.is_in(column.cast(kind, safe=False), pa.array(values, kind))
+            column = pc.if_else(coded, None, column)
+        elif pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            column = pc.if_else(pc.is_in(pc.utf8_lower(column), pa.array(codes, column.type)), None, column)
+        columns.append(column)
+    return pa.table(columns, names=table.column_names)

@@ -1,9 +1,13 @@
 """Write a table as CSV, TSV or Parquet."""
 
 import gzip
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial, reduce
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -12,7 +16,7 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 from caveat.errors import CaveatError
-from caveat.files import PathLike, whole_file
+from caveat.files import STANDARD_INPUT, PathLike, whole_file
 from caveat.tables.reading_columns import FORMULA
 
 _SEPARATORS = {"": ",", ".csv": ",", ".tsv": "\t", ".txt": "\t", ".dat": "\t"}
@@ -21,20 +25,35 @@ _SIGNED_NUMBER = r"^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 # Any of these could be taken for a separator or a comment, here or in a spreadsheet.
 _NEEDS_QUOTES = r'[,;|\t"\r\n#]'
 _BLOCK_ROWS = 65_536
+_GZIP_LEVEL = 1
+"""Digits hardly shrink further at higher levels, which are many times slower."""
 
 
 def write_table(frame: pd.DataFrame, path: PathLike | None = None) -> None:
     """Write `frame`, without its index, in the format that the extension names, or as CSV to stdout."""
-    if path is None:
-        _print(_text_blocks(frame, ","))
+    write_blocks([to_arrow(frame)], path)
+
+
+def write_blocks(blocks: Iterable[pa.Table], path: PathLike | None = None) -> None:
+    """The same for one block of rows after another. They have the same columns and types."""
+    if path is None or os.fspath(path) == STANDARD_INPUT:
+        _print(_text(blocks, ","))
         return
     extension, compressed = table_format(path)
+    opener: Any = partial(gzip.open, compresslevel=_GZIP_LEVEL) if compressed else open
     # Appending keeps what a redirected /dev/stdout already holds.
-    with whole_file(path) as temporary, (gzip.open if compressed else open)(temporary, "ab") as file:
-        if extension in _PARQUET:
-            pq.write_table(_to_arrow(frame), file)
-        else:
-            file.writelines(_text_blocks(frame, _SEPARATORS[extension]))
+    with whole_file(path) as temporary, opener(temporary, "ab") as file:
+        if extension not in _PARQUET:
+            file.writelines(_text(blocks, _SEPARATORS[extension]))
+            return
+        rest = iter(blocks)
+        first = next(rest)
+        repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+        with pq.ParquetWriter(
+            file, first.schema, use_dictionary=repeating, write_page_checksum=True
+        ) as writer:
+            for block in chain([first], rest):
+                writer.write_table(block)
 
 
 def table_format(path: PathLike) -> tuple[str, bool]:
@@ -58,7 +77,7 @@ def _print(blocks: Iterator[bytes]) -> None:
     sys.stdout.flush()
 
 
-def _to_arrow(frame: pd.DataFrame) -> pa.Table:
+def to_arrow(frame: pd.DataFrame) -> pa.Table:
     columns = []
     for _, column in frame.items():
         try:
@@ -68,26 +87,33 @@ def _to_arrow(frame: pd.DataFrame) -> pa.Table:
     return pa.table(columns, names=[str(name) for name in frame.columns])
 
 
-def _text_blocks(frame: pd.DataFrame, separator: str) -> Iterator[bytes]:
-    table = _to_arrow(frame)
-    columns = [_for_text(column) for column in table.columns]
-    if all(column.null_count for column in columns) and frame.isna().all(axis=1).any():
-        # A row of nothing but separators would be read as an empty line.
-        columns = [c.fill_null(float("nan")) if pa.types.is_floating(c.type) else c for c in columns]
-    header = [_for_text(pa.array([name])) for name in table.column_names]
-    for part in (header, columns):
-        rows = pa.table(part, names=table.column_names)
-        texts = [column for column in part if pa.types.is_large_string(column.type)]
-        # A lone column with spaces would be read as aligned text.
-        pattern = _NEEDS_QUOTES if len(part) > 1 else rf"{_NEEDS_QUOTES}|\s"
-        quoted = any(pc.any(pc.match_substring_regex(column, pattern)).as_py() for column in texts)
-        options = csv.WriteOptions(
-            include_header=False, delimiter=separator, quoting_style="needed" if quoted else "none"
-        )
-        for start in range(0, rows.num_rows, _BLOCK_ROWS):
-            sink = pa.BufferOutputStream()
-            csv.write_csv(rows.slice(start, _BLOCK_ROWS), sink, options)
-            yield sink.getvalue().to_pybytes()
+def _text(blocks: Iterable[pa.Table], separator: str) -> Iterator[bytes]:
+    for position, block in enumerate(blocks):
+        columns = [_for_text(column) for column in block.columns]
+        if all(c.null_count for c in columns) and pc.any(reduce(pc.and_, map(pc.is_null, columns))).as_py():
+            # A row of nothing but separators would be read as an empty line.
+            columns = [c.fill_null(float("nan")) if pa.types.is_floating(c.type) else c for c in columns]
+        if position == 0:
+            yield from _lines([_for_text(pa.array([name])) for name in block.column_names], separator)
+        yield from _lines(columns, separator)
+
+
+def _lines(columns: list[pa.Array], separator: str) -> Iterator[bytes]:
+    rows = pa.table(columns, names=[""] * len(columns))
+    # A lone column with spaces would be read as aligned text.
+    pattern = _NEEDS_QUOTES if len(columns) > 1 else rf"{_NEEDS_QUOTES}|\s"
+    quoted = any(_any_match(column, pattern) for column in columns if pa.types.is_large_string(column.type))
+    options = csv.WriteOptions(
+        include_header=False, delimiter=separator, quoting_style="needed" if quoted else "none"
+    )
+    for start in range(0, rows.num_rows, _BLOCK_ROWS):
+        sink = pa.BufferOutputStream()
+        csv.write_csv(rows.slice(start, _BLOCK_ROWS), sink, options)
+        yield sink.getvalue().to_pybytes()
+
+
+def _any_match(text: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(pc.unique(text), pattern)).as_py())
 
 
 def _for_text(column: pa.Array) -> pa.Array:
@@ -101,5 +127,7 @@ def _for_text(column: pa.Array) -> pa.Array:
     if pa.types.is_nested(column.type):
         raise CaveatError(f"A cell of a text table must hold one value; got {column.type}. Write Parquet.")
     text = column.cast(pa.large_string())
+    if not _any_match(text, f"^{FORMULA}"):
+        return text
     guarded = pc.replace_substring_regex(text, f"^({FORMULA})", r"'\1")
     return pc.if_else(pc.match_substring_regex(text, _SIGNED_NUMBER), text, guarded)

@@ -1,0 +1,41 @@
+"""Inputs and targets that were saved in two files."""
+
+import pandas as pd
+
+from caveat.errors import CaveatError
+
+
+def side_by_side(inputs: pd.DataFrame, targets: pd.DataFrame) -> pd.DataFrame:
+    """Rows are paired in order, unless columns that both have, such as a run's ID, pair them otherwise.
+
+    Then a run that `targets` lacks has failed.
+    """
+    shared = list(inputs.columns.intersection(targets.columns))
+    if len(shared) == targets.shape[1]:
+        raise CaveatError("The table of targets needs a column that the first table lacks; got none.")
+    if shared and not inputs[shared].equals(targets[shared]):
+        targets = targets.reindex(_partners(inputs[shared], targets[shared])).set_axis(inputs.index)
+    if len(inputs) != len(targets):
+        raise CaveatError(
+            f"The two tables need the same number of rows, or an ID column of the same name; got "
+            f"{len(inputs):,} rows of inputs and {len(targets):,} of targets."
+        )
+    return pd.concat([inputs, targets.drop(columns=shared)], axis=1)
+
+
+def _partners(keys: pd.DataFrame, others: pd.DataFrame) -> pd.Index:
+    """For each row of `keys`, the position of its like among `others`, or −1."""
+    left, right = pd.MultiIndex.from_frame(keys), pd.MultiIndex.from_frame(others)
+    if left.equals(right):
+        return pd.RangeIndex(len(left))
+    requirement = f"The columns that both tables have ({', '.join(keys)}) must pair their rows"
+    for side in (left, right):
+        if side.has_duplicates:
+            raise CaveatError(f"{requirement}; got {_shown(side[side.duplicated()])} twice in one table.")
+    if len(strays := right[~right.isin(left)]):
+        raise CaveatError(f"{requirement}; got {_shown(strays)} only among the targets.")
+    return pd.Index(right.get_indexer(left))
+
+
+def _shown(keys: pd.MultiIndex) -> str:
+    return ", ".join(map(str, keys[0]))
