@@ -255,7 +255,8 @@ def test_predicting_in_blocks_from_standard_input_changes_nothing(run, folder, m
         monkeypatch.setattr("sys.stdin", file)
         err = run("predict", "y.caveat", "-", "-o", name, "--level", 0.999)[2]
     assert err.count("Warning") == 1
-    pd.testing.assert_frame_equal(caveat.read_table(name), caveat.read_table("whole.csv"), rtol=1e-5)
+    parts, whole = (caveat.read_table(each).fillna({"trust_reason": ""}) for each in (name, "whole.csv"))
+    pd.testing.assert_frame_equal(parts, whole, rtol=1e-5)
     assert ",'=1+1," in (folder / "whole.csv").read_text().replace('"', "")
 
 

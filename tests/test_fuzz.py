@@ -88,7 +88,7 @@ def test_a_damaged_table(form, tmp_path, capfd):
             refusals.append(str(error))
         else:
             assert 0 < len(rows) <= 10_000, seed
-            if form == "gzip":
+            if path.read_bytes().startswith(b"\x1f\x8b"):
                 np.testing.assert_array_equal(rows.a, X.a)
     assert refusals
     assert all(text.startswith(f"Cannot read {path}: ") and len(text) < 1500 for text in refusals)

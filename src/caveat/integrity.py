@@ -28,6 +28,8 @@ def check_model(model: Model) -> None:
     _require(not model.flat or len(targets) == 1, "a flat model must have one target")
     _require(np.all(model.inputs.scale > 0) and np.all(model.targets.scale > 0), "a scale must be positive")
     _require(np.all(model.calibration.dof > 2), "a distribution must have a variance")
+    groups = model.calibration.groups
+    _require(groups.ndim == 1 and np.all((groups >= 0) & (groups < np.inf)), "groups must be counts")
     placed = sorted(target for region in model.regions for target in region.targets)
     _require(placed == list(range(len(targets))), "each target must be in one region")
     for network in model.ensemble.networks:
@@ -74,6 +76,8 @@ def _try_out(model: Model) -> None:
     estimate = model.estimate(Cells.read(frame, columns), frame.index)
     _require(np.isfinite(estimate.centre[0]).all(), "a training row must have a finite prediction")
     _require(np.all(estimate.scale[0] > 0), "a training row must have an error bar")
+    shapes = {np.shape(values) for values in (estimate.std, *estimate.bounds(0.5))}
+    _require(shapes <= {estimate.centre.shape, (len(frame),)}, "each row must have one error bar a target")
 
 
 def _require(holds: Any, requirement: str) -> None:
