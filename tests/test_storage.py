@@ -69,6 +69,8 @@ def test_a_newer_or_foreign_file_is_refused_by_name(saved, tmp_path):
         caveat.load(rewritten(saved, tmp_path / "newer.caveat", format_version="99"))
     with pytest.raises(CaveatError, match="not a caveat model"):
         caveat.load(rewritten(saved, tmp_path / "other.caveat", format="pt"))
+    with pytest.raises(CaveatError, match="for `caveat aperture predict`"):
+        caveat.load(rewritten(saved, tmp_path / "ring.caveat", format="caveat-aperture"))
     with pytest.raises(CaveatError, match="file that exists"):
         caveat.load(tmp_path / "absent.caveat")
 

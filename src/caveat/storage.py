@@ -3,6 +3,9 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -21,6 +24,9 @@ FORMAT_VERSION = 2
 """Format 1 lacks only fields that have defaults, so it needs no migration."""
 MAX_BYTES = 4 * 2**30
 MAX_CAUSE = 200
+COMMANDS = {FORMAT: "caveat predict", "caveat-aperture": "caveat aperture predict"}
+
+R = TypeVar("R", bound=Record)
 
 
 class Contents(Record):
@@ -29,11 +35,19 @@ class Contents(Record):
 
 
 def write_model(path: PathLike, contents: Contents) -> None:
+    write_record(path, contents, FORMAT, FORMAT_VERSION)
+
+
+def read_model(path: PathLike) -> Contents:
+    return read_record(path, Contents, FORMAT, FORMAT_VERSION)
+
+
+def write_record(path: PathLike, record: Record, format: str, version: int) -> None:
     arrays: dict[str, np.ndarray] = {}
-    description = json.dumps(contents.model_dump(context=arrays))
+    description = json.dumps(record.model_dump(context=arrays))
     header = {
-        "format": FORMAT,
-        "format_version": str(FORMAT_VERSION),
+        "format": format,
+        "format_version": str(version),
         "description": description,
         "sha256": _checksum(description, arrays),
     }
@@ -43,28 +57,51 @@ def write_model(path: PathLike, contents: Contents) -> None:
         temporary.write_bytes(stored)
 
 
-def read_model(path: PathLike) -> Contents:
+def read_record(path: PathLike, cls: type[R], format: str, version: int) -> R:
+    """Opens every version from 1 to `version`, and tries out each `Model` that the record holds."""
+    with _opened(path) as file:
+        header = file.metadata() or {}
+        _check_format(header, path, format, version)
+        arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    if header.get("sha256") != _checksum(header.get("description", ""), arrays):
+        raise CaveatError(f"{path} is damaged: its contents do not match its checksum.")
+    try:
+        record = cls.model_validate(json.loads(header["description"]), context=arrays)
+        for model in _models_in(record):
+            check_model(model)
+    except MemoryError:
+        raise
+    except Exception as error:  # Parts that do not fit each other fail in whatever way NumPy or torch does.
+        raise CaveatError(f"{path} is damaged: {_cause(error)}.") from error
+    return record
+
+
+def stored_format(path: PathLike) -> str:
+    """Empty for a safetensors file that names none."""
+    with _opened(path) as file:
+        return str((file.metadata() or {}).get("format", ""))
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[Any]:
     if not os.path.isfile(path):
         raise CaveatError(f"The model must be a file that exists; got {path}.")
     _check_size(os.path.getsize(path), path)
     try:
         with safe_open(path, "numpy") as file:
-            header = file.metadata() or {}
-            keys = file.keys() if header.get("format") == FORMAT else []
-            arrays = {key: file.get_tensor(key) for key in keys}
+            yield file
+    except CaveatError:
+        raise
     except (SafetensorError, OSError, TypeError, AttributeError, ValueError) as error:
         raise CaveatError(f"{path} is not a caveat model, or is damaged or cut short: {error}.") from None
-    _check_format(header, path)
-    if header.get("sha256") != _checksum(header.get("description", ""), arrays):
-        raise CaveatError(f"{path} is damaged: its contents do not match its checksum.")
-    try:
-        contents = Contents.model_validate(json.loads(header["description"]), context=arrays)
-        check_model(contents.model)
-    except MemoryError:
-        raise
-    except Exception as error:  # Parts that do not fit each other fail in whatever way NumPy or torch does.
-        raise CaveatError(f"{path} is damaged: {_cause(error)}.") from error
-    return contents
+
+
+def _models_in(value: object) -> Iterator[Model]:
+    if isinstance(value, Model):
+        yield value
+    elif isinstance(value, Record):
+        for _, field in value:
+            yield from _models_in(field)
 
 
 def _cause(error: Exception) -> str:
@@ -79,13 +116,16 @@ def _check_size(size: int, path: PathLike) -> None:
         raise CaveatError(f"A model file may have {MAX_BYTES:,} bytes; got {size:,} in {path}.")
 
 
-def _check_format(header: dict[str, str], path: PathLike) -> None:
-    if header.get("format") != FORMAT:
+def _check_format(header: dict[str, str], path: PathLike, format: str, version: int) -> None:
+    found = header.get("format")
+    if found != format and found in COMMANDS:
+        raise CaveatError(f"{path} must have the format {format}; got a model for `{COMMANDS[found]}`.")
+    if found != format:
         raise CaveatError(f"{path} is a safetensors file, but not a caveat model.")
-    if header.get("format_version") not in [str(version + 1) for version in range(FORMAT_VERSION)]:
+    if header.get("format_version") not in [str(number + 1) for number in range(version)]:
         raise CaveatError(
             f"{path} has model format {header.get('format_version')}, and this release reads formats "
-            f"up to {FORMAT_VERSION}. Upgrade caveat to open it."
+            f"up to {version}. Upgrade caveat to open it."
         )
 
 
