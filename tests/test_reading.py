@@ -85,6 +85,8 @@ def test_one_table_in_many_forms(read, content):
         ("a,b\nx;y,1\nu;v,2\n", {"a": ["x;y", "u;v"], "b": [1, 2]}),
         ('a,b\n1,"two\nlines"\n', {"a": [1], "b": ["two\nlines"]}),
         ('a b\n"Cu alloy" 1\n', {"a": ["Cu alloy"], "b": [1]}),
+        ("x [m]  n\n1 2\n", {"x [m]": [1], "n": [2]}),
+        ("# Columns: x (m) t (s)\n1 2\n", {"x (m)": [1], "t (s)": [2]}),
         ("% error,b\n1,2\n", {"% error": [1], "b": [2]}),
         ("n,a\nA,-\nB,1\nC,2\n", {"n": ["A", "B", "C"], "a": ["-", "1", "2"]}),
         ("k,a\nel,1\nin,2\ntotal,9\n", {"k": ["el", "in", "total"], "a": [1, 2, 9]}),

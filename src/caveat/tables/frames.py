@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -102,11 +103,15 @@ def listing(names: Sequence[str], most: int = 12) -> str:
 
 
 def to_numbers(column: pd.Series) -> np.ndarray:
-    """As float64, with NaN for every cell that is not a number."""
+    """As float64, with NaN for every cell that is not a number. It may be a view of the column."""
     if column.dtype.kind == "c":
         raise CaveatError(f"Complex data not supported: split {column.name!r} into two real columns.")
     if column.dtype.kind in "biuf":
-        return column.to_numpy(np.float64, na_value=np.nan)
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        # Nothing writes to it, but torch takes no read-only array, and a copy would double a large table.
+        with suppress(ValueError):
+            values.flags.writeable = True
+        return values
     cells = column.to_numpy(object)
     filled = cells[~pd.isna(cells)][:MAX_WORDS_SEEN]
     if len(filled) and isinstance(filled[0], list | np.ndarray):

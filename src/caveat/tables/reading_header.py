@@ -44,6 +44,8 @@ def find_header(
     layout: Layout, lines: list[str], rows: list[Row], columns: list[tuple[str, ...]], numeric: list[int]
 ) -> list[str]:
     width, separator = layout.width, layout.separator
+    if separator == ALIGNED:
+        rows = [row._replace(cells=_with_their_units(row.cells, width)) for row in rows]
     # The first column may lack a name, as an index written by pandas does.
     needed = [i for i, column in enumerate(columns) if i > 0 and any(column)]
 
@@ -130,7 +132,23 @@ def _uncommented(line: str, separator: str, width: int) -> list[str]:
     """Without the comment mark, or a word before the names, as in "# Columns: a b"."""
     line = line.strip().lstrip("#%!/") if COMMENT.match(line) else line
     cells = next(split_rows([line], separator), Row(0, [])).cells
+    if cells and _INTRODUCTION.fullmatch(cells[0]):
+        cells = _with_their_units(cells, width + 1)
+    cells = _with_their_units(cells, width)
     return cells[1:] if len(cells) == width + 1 and _INTRODUCTION.fullmatch(cells[0]) else cells
+
+
+def _with_their_units(cells: list[str], width: int) -> list[str]:
+    """In aligned text, the name "x [m]" has been split in two."""
+    if len(cells) <= width:
+        return cells
+    joined = cells[:1]
+    for cell in cells[1:]:
+        if _is_bracketed(cell) and is_text(joined[-1]):
+            joined[-1] += f" {cell}"
+        else:
+            joined.append(cell)
+    return joined if len(joined) == width else cells
 
 
 def is_remark(line: str) -> bool:

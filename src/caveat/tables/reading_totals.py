@@ -42,7 +42,7 @@ class Totals:
             filled, number = np.isfinite(values), self.rows - below
             above = above - np.array([np.where(filled, values, 0), filled])
             labelled = any(isinstance(cell, str) and _LABEL.match(cell) for cell in row)
-            if (labelled or not below) and _sums_up(values[filled], *above[:, filled], labelled):
+            if (labelled or not below) and _sums_up(values[filled], above[:, filled], labelled):
                 if below:
                     raise CaveatError(
                         f"every row must be a run; got totals or means in data row {number}, and "
@@ -59,10 +59,11 @@ def _sum_and_count(column: pa.ChunkedArray) -> tuple[float, float]:
         return np.nan, np.nan
     values = pc.cast(column, pa.float64(), safe=False).to_numpy()
     finite = np.isfinite(values)
-    return values.sum(where=finite), np.count_nonzero(finite)
+    return values.sum(where=finite), float(finite.sum())
 
 
-def _sums_up(values: np.ndarray, sums: np.ndarray, counts: np.ndarray, labelled: bool) -> bool:
+def _sums_up(values: np.ndarray, above: np.ndarray, labelled: bool) -> bool:
+    sums, counts = above
     kind = "labelled" if labelled else "bare"
     matches = np.isclose(values, sums, rtol=_ROUNDING[kind], atol=0)
     if labelled:
