@@ -85,7 +85,7 @@ def synchronous_orbit(ring: Ring, orbit: np.ndarray) -> tuple[np.ndarray, float]
     values = np.linalg.eigvals(matrix)
     slowest = values[np.abs(values - 1).argmin()]
     if slowest.imag == 0:
-        raise NoOptics("the RF phase is the unstable one: change the cavities' lag by 180°")
+        raise NoOptics("the RF phase is the unstable one: turn the cavities' phase by 180°")
     return orbit, abs(np.angle(slowest)) / (2 * np.pi)
 
 

@@ -157,6 +157,22 @@ class Configurations(Section):
         return self
 
 
+class Paper(Section):
+    """For `caveat aperture study`; a scan ignores it."""
+
+    chosen: Annotated[int, Field(ge=0, le=MOST_CONFIGURATIONS)] = 0
+    """Configurations that active learning adds, in `rounds`, from this many `candidates` for each."""
+    rounds: Annotated[int, Field(ge=1, le=1000)] = 5
+    candidates: Annotated[int, Field(ge=1, le=1000)] = 20
+    network: Literal["transformer", "transformer-paper", "mlp"] = "transformer"
+    steps: PositiveInt | None = None
+    members: Annotated[int, Field(ge=2, le=256)] = 16
+    passes: Annotated[int, Field(ge=2, le=1024)] = 16
+    rows: Annotated[int, Field(ge=1000, le=10**7)] = 100_000
+    """The sample of augmented rows that is split and scored. Training draws fresh ones."""
+    search_rows: PositiveInt = 1000
+
+
 class Grid(Section):
     turns: Turns = 1000
     angles: PositiveInt = 44

@@ -14,7 +14,7 @@ from pydantic import Field, ValidationError, model_validator
 from caveat.aperture.matching import TARGETS
 from caveat.aperture.presets import with_preset
 from caveat.aperture.ranges import Parameter, Range
-from caveat.aperture.sections import Configurations, Errors, Grid, Knobs, Section, Source
+from caveat.aperture.sections import Configurations, Errors, Grid, Knobs, Paper, Section, Source
 from caveat.errors import CaveatError
 from caveat.files import PathLike
 
@@ -29,6 +29,7 @@ class Study(Section):
     parameters: dict[str, Parameter] = Field(default_factory=dict)
     configurations: Configurations = Configurations()
     scan: Grid = Grid()
+    paper: Paper | None = None
 
     @classmethod
     def read(cls, path: PathLike) -> "Study":
@@ -91,8 +92,9 @@ class Study(Section):
         return [*self.matching_knobs, *dict.fromkeys(variable for factors in used for variable in factors)]
 
     def fingerprint(self, *sections: str) -> dict[str, Any]:
-        """JSON of the sections, or of the whole study, in which each file stands as a hash of its content."""
-        return json.loads(json.dumps(self.model_dump(include=set(sections) or None), default=cache(_digest)))
+        """JSON of the sections, or of all that a scan uses, in which each file stands as a hash of its content."""
+        content = self.model_dump(include=set(sections) or None, exclude={"paper"})
+        return json.loads(json.dumps(content, default=cache(_digest)))
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -145,7 +147,7 @@ def _describe(error: Any) -> str:
             "errors": Errors,
             "configurations": Configurations,
         }
-        sections |= {"scan": Grid, "parameters": Range}
+        sections |= {"scan": Grid, "paper": Paper, "parameters": Range}
         keys = list((sections[error["loc"][0]] if len(error["loc"]) > 1 else Study).model_fields)
         close = get_close_matches(error["loc"][-1], keys, n=1)
         return f"{where} is unknown; " + (
