@@ -216,8 +216,8 @@ def test_other_species_and_settings_are_not_passed_over():
     line = fodo()
     with pytest.raises(CaveatError, match="another species"):
         Tracker(line, "kernel").track(xt.Particles(p0c=2e9, x=1e-3, chi=0.5, charge_ratio=1, delta=0))
-    line.config.XTRACK_USE_EXACT_DRIFTS = True
-    with pytest.raises(CaveatError, match="XTRACK_USE_EXACT_DRIFTS"):
+    line.config.XTRACK_CAVITY_PRESERVE_ANGLE = True
+    with pytest.raises(CaveatError, match="XTRACK_CAVITY_PRESERVE_ANGLE"):
         Tracker(line, "kernel").track(xt.Particles(p0c=2e9, x=1e-3))
 
 

@@ -92,7 +92,7 @@ class Study(Section):
         return [*self.matching_knobs, *dict.fromkeys(variable for factors in used for variable in factors)]
 
     def fingerprint(self, *sections: str) -> dict[str, Any]:
-        """JSON of the sections, or of all that a scan uses, in which each file stands as a hash of its content."""
+        """JSON of the sections, or of all that a scan uses. Each file stands as a hash of its content."""
         content = self.model_dump(include=set(sections) or None, exclude={"paper"})
         return json.loads(json.dumps(content, default=cache(_digest)))
 
