@@ -18,7 +18,6 @@ from caveat.calibration.widening import Widening
 from caveat.estimate import Estimate
 from caveat.methods.blend import Blended
 from caveat.methods.ensemble import Ensemble
-from caveat.methods.learner import ROWS_AT_ONCE
 from caveat.records import Array, Record
 from caveat.simulated import Simulated
 from caveat.summary import Summary
@@ -36,6 +35,8 @@ from caveat.verdicts import (
 )
 
 EPSILON = 2.0**-52
+ROWS_AT_ONCE = 1024
+"""With more, the networks' activations leave the cache; with fewer, the cost of each call shows."""
 
 
 class HeldOutSample(Record):

@@ -51,6 +51,13 @@ def log10(x: Value) -> Value:
     return op.Div(op.Log(x), _like(x, math.log(10)))
 
 
+def sigmoid(x: Value) -> Value:
+    """Older runtimes fuse x · sigmoid(a x) into a kernel that they have only in float32."""
+    if x.dtype != ir.DataType.DOUBLE:
+        return op.Sigmoid(x)
+    return op.Reciprocal(op.Add(op.Exp(op.Neg(x)), _like(x, 1)))
+
+
 def cos(x: Value) -> Value:
     return op.Sin(op.Add(x, _like(x, math.pi / 2)))
 
@@ -123,6 +130,6 @@ TRANSLATIONS: dict[Any, Any] = {
     aten.remainder.Tensor: remainder,
     **{
         getattr(aten, function.__name__).default: function
-        for function in (scalar_tensor, take, floor_divide, *LOGARITHMS, *ANGLES)
+        for function in (scalar_tensor, take, floor_divide, sigmoid, *LOGARITHMS, *ANGLES)
     },
 }

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr
 from io import StringIO
+from string import ascii_lowercase
 
 import onnx
 import torch
@@ -48,11 +49,13 @@ def trace(function: Callable[[Tensor], Sequence[Tensor]], example: Tensor) -> on
             input_size_limit=FOLDED_NUMBERS,
             output_size_limit=FOLDED_NUMBERS,
         )
+        _hide_transposes(model.graph)
         Sequential(
             common.RemoveUnusedNodesPass(),
             common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
             common.DeduplicateInitializersPass(),
             common.CommonSubexpressionEliminationPass(),
+            common.RemoveUnusedNodesPass(),
             common.RemoveUnusedOpsetsPass(),
             common.OutputFixPass(),
             common.NameFixPass(),
@@ -100,6 +103,15 @@ def in_a_loop(
     scan = next(node for node in model.graph.node if node.op_type == "Scan")
     scan.attribute.append(onnx.helper.make_attribute("body", body))
     return model
+
+
+def _hide_transposes(graph: ir.Graph) -> None:
+    """Older runtimes fuse a transpose and a product into a kernel that they have only in float32."""
+    for node in graph:
+        if node.op_type == "Transpose" and node.outputs[0].dtype == ir.DataType.DOUBLE:
+            axes = [ascii_lowercase[axis] for axis in node.attributes.pop("perm").as_ints()]
+            node.op_type = "Einsum"
+            node.attributes.add(ir.AttrString("equation", f"{''.join(sorted(axes))}->{''.join(axes)}"))
 
 
 @contextmanager
