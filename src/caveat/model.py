@@ -162,7 +162,8 @@ class Model(Record):
         coefficients, rows = torch.from_numpy(self.targets.coefficients), block.numbers.shape[0]
         if not self.targets.baseline:
             return coefficients
-        values = add_features(block.named(self.inputs.columns), self.inputs.features, rows)
+        formulas = (*self.inputs.features.values(), *self.targets.baseline)
+        values = add_features(block.named(self.inputs.columns, formulas), self.inputs.features, rows)
         return baseline_tensor(self.targets.baseline, values, rows) @ coefficients
 
     def _widened(self, own: Tensor, positions: list[Position]) -> Tensor:

@@ -101,9 +101,10 @@ def _one_use(column: Tensor) -> Tensor:
     return column
 
 
-def names_in(expression: str) -> set[str]:
+@lru_cache(maxsize=1024)
+def names_in(expression: str) -> frozenset[str]:
     tree, quoted = _parse(expression)
-    return {quoted.get(node.id, node.id) for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    return frozenset(quoted.get(node.id, node.id) for node in ast.walk(tree) if isinstance(node, ast.Name))
 
 
 @lru_cache(maxsize=1024)

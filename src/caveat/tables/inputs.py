@@ -1,6 +1,6 @@
 """From the user's input columns to standardised numbers, the same way in training and prediction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -14,7 +14,7 @@ from torch import Tensor
 from caveat.errors import CaveatError
 from caveat.records import Array, Record
 from caveat.tables.columns import Columns, is_constant
-from caveat.tables.expressions import evaluate
+from caveat.tables.expressions import evaluate, names_in
 from caveat.tables.frames import find_column, refuse_cells, to_labels, to_numbers
 
 MAX_WIDTH = 5000
@@ -36,8 +36,13 @@ class Block(NamedTuple):
     codes: Tensor
     """(rows, category inputs)"""
 
-    def named(self, columns: Columns) -> dict[str, Tensor]:
-        return dict(zip((*columns.numbers, *columns.constants), self.numbers.unbind(dim=1), strict=True))
+    def named(self, columns: Columns, formulas: Iterable[str]) -> dict[str, Tensor]:
+        """The number columns that the `formulas` use."""
+        used, names = (
+            {name for formula in formulas for name in names_in(formula)},
+            (*columns.numbers, *columns.constants),
+        )
+        return {name: self.numbers[:, place] for place, name in enumerate(names) if name in used}
 
 
 @dataclass(frozen=True)
@@ -143,7 +148,9 @@ class InputEncoder(Record):
         numbers = len(self.columns.numbers)
         raw = block.numbers[:, :numbers]
         if derived := self.scaled[numbers:]:
-            values = add_features(block.named(self.columns), self.features, raw.shape[0])
+            values = add_features(
+                block.named(self.columns, self.features.values()), self.features, raw.shape[0]
+            )
             raw = torch.cat([raw, *(values[name][:, None] for name in derived)], dim=1)
         known = is_finite(raw)
         if self.log_floor.any():
