@@ -91,6 +91,19 @@ def test_arrays_stand_side_by_side(path):
     assert read_table(f"{path}.npy").to_dict("list") == {"n": [1], "z_real": [0], "z_imag": [2]}
 
 
+def test_damaged_hdf5_text_does_not_hang(path, monkeypatch):
+    with h5py.File(path, "w") as file:
+        file["kind"] = ["béton", "steel"]
+    assert read_table(path).kind.tolist() == ["béton", "steel"]
+    content = bytearray(path.read_bytes())
+    first_string = content.index(b"GCOL") + 16
+    content[first_string : first_string + 16] = bytes(16)
+    path.write_bytes(content)
+    monkeypatch.setattr(reading_arrays, "TRIAL_SECONDS", 1.0)
+    with pytest.raises(CaveatError, match=r"damaged.*text in kind"):
+        read_table(path)
+
+
 def test_arrays_of_two_lengths_need_a_choice(tmp_path):
     path = tmp_path / "runs.npz"
     np.savez(path, x_train=np.ones((5, 2)), y_train=np.ones(5), x_test=np.ones((3, 2)), y_test=np.ones(3))

@@ -28,7 +28,7 @@ def run_app(app: Callable[[], None]) -> None:
         except OSError as error:
             # Python would report the same failure again when it flushes standard output at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-            sys.exit(f"Error: {error}")
+            sys.exit(f"Error: {error}".replace(f"[Errno {error.errno}] ", ""))
 
 
 @contextmanager

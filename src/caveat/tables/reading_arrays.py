@@ -1,6 +1,8 @@
 """NumPy and HDF5 files: the arrays that have a row for each run, side by side."""
 
 import math
+import subprocess
+import sys
 from collections import Counter
 from collections.abc import Generator, Iterator
 from fnmatch import fnmatchcase
@@ -12,6 +14,16 @@ import pyarrow as pa
 from caveat.errors import CaveatError
 from caveat.tables.reading_options import ReadOptions, block_rows, check_size
 from caveat.tables.reading_source import HDF5, NUMPY, Source, decoding
+
+TRIAL_SECONDS = 20.0
+_TRIAL_BYTES_A_SECOND = 2e6
+_TRIAL = """
+import sys, h5py
+with h5py.File(sys.argv[1], "r", locking=False) as file:
+    for array in map(file.get, sys.argv[2:]):
+        for start in range(0, len(array), 10_000):
+            array[start : start + 10_000]
+"""
 
 
 def read_numpy(source: Source, options: ReadOptions, whole: bool) -> Generator[pa.Table, None, None]:
@@ -39,11 +51,23 @@ def read_hdf5(source: Source, options: ReadOptions, whole: bool) -> Generator[pa
             # HDF5 gives zeros for what was never written, and for a linked file that is gone.
             if array.external or array.is_virtual or not _is_written(array):
                 raise CaveatError(f"an array must be stored in the file in full; got gaps in {name!r}.")
+        if varying := [name for name, array in arrays.items() if array.dtype.hasobject]:
+            _try_in_another_process(source, varying)
         # Columns named alike in train/ and test/ can then serve one model.
         folders = {name.rpartition("/")[0] for name in arrays}
         if len(folders) == 1:
             arrays = {name.rpartition("/")[2]: array for name, array in arrays.items()}
         yield from _blocks(arrays, options.prefix, whole)
+
+
+def _try_in_another_process(source: Source, names: list[str]) -> None:
+    """On damaged strings of varying length the HDF5 library can loop for ever, deaf even to Ctrl-C."""
+    seconds = TRIAL_SECONDS + source.path.stat().st_size / _TRIAL_BYTES_A_SECOND
+    command = [sys.executable, "-P", "-c", _TRIAL, str(source.path), *names]
+    try:
+        subprocess.run(command, capture_output=True, timeout=seconds, check=True)
+    except subprocess.SubprocessError:
+        raise ValueError(f"the text in {', '.join(names)} cannot be read") from None
 
 
 def _is_written(array: Any) -> bool:
