@@ -5,7 +5,6 @@ from math import prod
 
 import numpy as np
 import pandas as pd
-from scipy.stats import qmc
 
 from caveat.aperture.ranges import Range
 from caveat.aperture.sections import MOST_CONFIGURATIONS
@@ -100,6 +99,9 @@ def _points(
     if sampling == "grid" or count is None:
         return _grid(space, count, random, most)
     if sampling == "sobol":
+        # Slow to import, and every worker loads this module.
+        from scipy.stats import qmc
+
         # The first points of a power of two are what asking for `count` would give, without SciPy's warning.
         shares = qmc.Sobol(len(space), seed=random).random_base2((count - 1).bit_length())[:count]
     else:

@@ -1,6 +1,7 @@
 """Tracks an xtrack line that the user already holds."""
 
 import warnings
+from contextlib import suppress
 from numbers import Integral
 from typing import Any, Literal
 
@@ -38,6 +39,10 @@ class Tracker:
         self.used: str | None = None
         """The back end of the last `track`."""
         self._reading: _Reading | None = None
+        if backend != "xtrack" and line.particle_ref is not None:
+            # Whatever the kernel lacks is reported when particles are tracked.
+            with suppress(Unsupported):
+                self._reading = _Reading(line, _reference(line.particle_ref))
 
     def track(self, particles: xt.Particles, num_turns: int = 1) -> None:
         """Moves the particles in place. A lost one stays where it was lost, with its turn and element."""
@@ -58,7 +63,7 @@ class Tracker:
         try:
             reference = _reference(particles)
             check_settings(self.line)
-            if self._reading is None or self._reading.state != _state(self.line, reference):
+            if self._reading is None or not self._reading.is_current(self.line, reference):
                 self._reading = _Reading(self.line, reference)
         except Unsupported as lack:
             if self.backend == "kernel":
@@ -74,7 +79,19 @@ class _Reading:
     def __init__(self, line: xt.Line, reference: tuple[float, float, float]) -> None:
         self.lattice = read_line(line, *reference)
         self.program, _ = self.lattice.program()
-        self.state = _state(line, reference)
+        owners = [resolve(line, name)[1] for name in line.element_names]
+        self._names = list(dict.fromkeys([*line.element_names, *owners]))
+        self._state = self._state_of(line, reference)
+
+    def is_current(self, line: xt.Line, reference: tuple[float, float, float]) -> bool:
+        return self._state == self._state_of(line, reference)
+
+    def _state_of(self, line: xt.Line, reference: tuple[float, float, float]) -> list[Any]:
+        """Changes whenever the line does. Elements keep their values in buffers, which compare quickly."""
+        elements = list(map(line.element_dict.get, self._names))
+        buffers = dict.fromkeys(each._xobject._buffer for each in elements if hasattr(each, "_xobject"))
+        values = [each.buffer.tobytes() for each in buffers]
+        return [reference, dict(line.config), list(line.element_names), elements, values]
 
     def track(self, particles: xt.Particles, turns: int, threads: int | None) -> None:
         alive, drifts = np.flatnonzero(particles.state > 0), self.lattice.table[:, DRIFT]
@@ -113,16 +130,3 @@ def _reference(particles: xt.Particles) -> tuple[float, float, float]:
     if particles.start_tracking_at_element > 0 or particles.at_element[alive].any():
         raise Unsupported("a start inside the line")
     return float(particles.beta0[alive][0]), float(particles.p0c[alive][0]), float(particles.q0)
-
-
-def _state(line: xt.Line, reference: tuple[float, float, float]) -> list[Any]:
-    """Changes whenever the line does. Elements keep their values in buffers, which are quick to compare."""
-    elements = list(map(line.element_dict.__getitem__, line.element_names))
-    if line.tracker is None:
-        elements += [resolve(line, name)[0] for name in line.element_names]
-        buffers = list(
-            {id(each._buffer): each._buffer for each in elements if hasattr(each, "_buffer")}.values()
-        )
-    else:
-        buffers = [line._buffer]
-    return [reference, dict(line.config), elements, [buffer.buffer.tobytes() for buffer in buffers]]

@@ -7,6 +7,7 @@ the path beyond the reference orbit's in `path`. It becomes a shift of ζ only w
 import math
 from typing import Any
 
+import numpy as np
 from numba.extending import register_jitable
 
 Real = Any
@@ -48,8 +49,10 @@ def multipole(x: Real, y: Real, c: Any, at: int, order: int) -> tuple[Real, Real
     """The field Σ (bₙ + i aₙ)(x + i y)ⁿ by Horner's rule. `c[at:]` holds b, a from `order` ≥ 1 down."""
     re = c[at] * x + (c[at + 2] - c[at + 1] * y)
     im = c[at] * y + (c[at + 3] + c[at + 1] * x)
-    for n in range(at + 4, at + 2 * order + 2, 2):
-        re, im = re * x + (c[n] - im * y), re * y + (c[n + 1] + im * x)
+    for k in range(2, order + 1):
+        # An unsigned index spares the test for a negative one, which costs 5 % of the LHC's time.
+        n = np.uintp(at + 2 * k)
+        re, im = re * x + (c[n] - im * y), re * y + (c[n + np.uintp(1)] + im * x)
     return re, im
 
 
