@@ -1,19 +1,31 @@
 """From the user's tables to a training task: checks, encodings, groups and folds."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import torch
 
-from caveat.errors import CaveatError
+from caveat.errors import CaveatError, CaveatWarning
 from caveat.methods.learner import Task
+from caveat.methods.warm import Recoding
 from caveat.model import Model
+from caveat.networks import Network
 from caveat.options import Options
+from caveat.simulated import Simulated, digest, row_keys
 from caveat.tables.columns import Columns
 from caveat.tables.expressions import names_in
-from caveat.tables.frames import as_frame, find_column, has_names, refuse_cells, to_labels, to_numbers
+from caveat.tables.frames import (
+    as_frame,
+    find_column,
+    find_columns,
+    has_names,
+    refuse_cells,
+    to_labels,
+    to_numbers,
+)
 from caveat.tables.groups import distinct_rows, join_groups
 from caveat.tables.inputs import Cells, InputEncoder, with_features
 from caveat.tables.repeats import find_designs, find_originals
@@ -84,6 +96,8 @@ class Prepared:
     """Their positions in the user's table."""
     designs: np.ndarray
     task: Task
+    representative: np.ndarray
+    """Whether each is part of a random sample of the rows that will be asked about."""
 
     @classmethod
     def of(cls, source: Source, options: Options, previous: Model | None) -> Self:
@@ -96,7 +110,7 @@ class Prepared:
                 )
         rows = np.flatnonzero(np.isfinite(y).any(axis=1))
         bounds = read_censored(source.censored, y.shape, rows) & np.isfinite(y[rows])
-        named = None if source.groups is None else _read_groups(source.groups, rows)
+        named = None if source.groups is None else read_groups(source.groups, rows)
         if len(rows) < len(y):
             frame, y = frame.iloc[rows], y[rows]
 
@@ -131,8 +145,22 @@ class Prepared:
             x, torch.from_numpy(targets.encode(y, terms)), torch.from_numpy(bounds), len(inputs.scaled)
         )
         seed = np.random.SeedSequence(options.random_state).generate_state(1).item()
-        task = Task(data, Folds.plan(joined, np.isfinite(y), seed), find_originals(designs, data.y.numpy()))
-        return cls(source, cells, inputs, targets, y, terms, rows, designs, task)
+        earlier = None if previous is None else _continued(previous, frame)
+        representative, known = _read_representative(source, rows), np.isfinite(y)
+        if not representative.all():
+            sampled = known & representative[:, None]
+            _check_groups(joined, np.where(sampled, y, np.nan), bounds, names, "representative ")
+            known = np.hstack([known, sampled])
+        folds = Folds.plan(joined, known, seed if earlier is None else earlier.seed)
+        task = Task(data, folds, find_originals(designs, data.y.numpy()))
+        if previous is not None and earlier is not None and earlier.keeps_its_folds(folds):
+            task = replace(task, previous=_carried_over(previous, inputs, targets))
+        return cls(source, cells, inputs, targets, y, terms, rows, designs, task, representative)
+
+    def simulated(self) -> Simulated:
+        whole = len(self.rows) == len(self.source.frame)
+        cells = self.cells if whole else Cells.read(self.source.frame, self.inputs.columns)
+        return Simulated.of_rows(cells, self.inputs, self.rows, self.task.folds)
 
     def strays(self) -> list[str]:
         """Each column's furthest value, if it dwarfs the rest: often a code for a failure, like −9999."""
@@ -150,6 +178,48 @@ class Prepared:
         return found
 
 
+def _continued(previous: Model, frame: pd.DataFrame) -> Simulated | None:
+    """What `previous` knows of its rows, if `frame` begins with them."""
+    earlier, inputs = previous.simulated, previous.inputs
+    if earlier is not None and set(inputs.columns.needed) <= set(frame):
+        cells = Cells.read(frame.iloc[: earlier.rows], inputs.columns)
+        if digest(row_keys(cells, inputs)) == earlier.inputs_digest:
+            return earlier
+    reason = "the last fit has no record of its rows" if earlier is None else "its rows do not come first"
+    warnings.warn(f"This fit starts afresh, not from the last: {reason}.", CaveatWarning, stacklevel=4)
+    return None
+
+
+def _carried_over(previous: Model, inputs: InputEncoder, targets: TargetEncoder) -> dict[str, Network]:
+    ensemble, recoding = (
+        previous.ensemble,
+        Recoding.between(previous.inputs, inputs, previous.targets, targets),
+    )
+    if recoding is None or ensemble.sampling is not None:
+        return {}
+    carried = zip(ensemble.labels, map(recoding.carry, ensemble.networks), strict=True)
+    return {label: network for label, network in carried if network is not None}
+
+
+def _read_representative(source: Source, rows: np.ndarray) -> np.ndarray:
+    if source.representative is None:
+        return np.ones(len(rows), bool)
+    if np.shape(source.representative) != (len(source.frame),):
+        raise CaveatError(
+            f"representative needs a flag for each of the {len(source.frame)} rows; "
+            f"got the shape {np.shape(source.representative)}."
+        )
+    return _read_flags(
+        pd.Series(source.representative, name="representative").iloc[rows], "representative", rows
+    )
+
+
+def _read_flags(column: pd.Series, kind: str, rows: np.ndarray) -> np.ndarray:
+    values = to_numbers(column)
+    refuse_cells(column, ~np.isin(values, (0, 1)), f"A {kind} flag must be true or false, or 1 or 0", rows)
+    return values == 1
+
+
 def read_censored(censored: Any, shape: tuple[int, ...], rows: np.ndarray) -> np.ndarray:
     """Which targets of `rows` are only lower bounds, from one flag a row or one a value."""
     if censored is None:
@@ -159,17 +229,11 @@ def read_censored(censored: Any, shape: tuple[int, ...], rows: np.ndarray) -> np
         raise CaveatError(
             f"censored needs a flag for each row, or the shape of y, {shape}; got {frame.shape}."
         )
-    flags = []
-    for _, column in frame.iloc[rows].items():
-        values = to_numbers(column)
-        refuse_cells(
-            column, ~np.isin(values, (0, 1)), "A censored flag must be true or false, or 1 or 0", rows
-        )
-        flags.append(values == 1)
+    flags = [_read_flags(column, "censored", rows) for _, column in frame.iloc[rows].items()]
     return np.broadcast_to(np.column_stack(flags), (len(rows), shape[1]))
 
 
-def _read_groups(frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
+def read_groups(frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
     codes = []
     for _, column in frame.iloc[rows].items():
         codes.append(to_labels(column)[0])
@@ -179,7 +243,7 @@ def _read_groups(frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
 
 def _infer_columns(frame: pd.DataFrame, y: np.ndarray, rows: np.ndarray, options: Options) -> Columns:
     chosen = [find_column(frame, name) for name in options.inputs or []]
-    categorical = {find_column(frame, name) for name in options.categorical or []}
+    categorical = set(find_columns(frame, options.categorical or []))
     formulas = [*(options.features or {}).values(), *(options.baseline or [])]
     kept = set(chosen).union(*map(names_in, formulas))
     columns = Columns.infer(
@@ -192,11 +256,13 @@ def _infer_columns(frame: pd.DataFrame, y: np.ndarray, rows: np.ndarray, options
     return columns
 
 
-def _check_groups(groups: np.ndarray, y: np.ndarray, censored: np.ndarray, names: list[str]) -> None:
+def _check_groups(
+    groups: np.ndarray, y: np.ndarray, censored: np.ndarray, names: list[str], kind: str = ""
+) -> None:
     for name, exact in zip(names, (np.isfinite(y) & ~censored).T, strict=True):
         count = np.count_nonzero(np.bincount(groups[exact]))
         if count < MIN_GROUPS:
             raise CaveatError(
-                f"Error bars need exact values in {MIN_GROUPS} or more groups or distinct rows; "
+                f"Error bars need exact values in {MIN_GROUPS} or more {kind}groups or distinct rows; "
                 f"got {count} for {name!r}."
             )

@@ -7,10 +7,12 @@ import numpy as np
 import torch
 
 from caveat.methods.learner import AskedRows, Cut, Fitted, Prediction, Task, cut_masks, torch_generator
-from caveat.networks import Network, Perceptrons
+from caveat.methods.warm import transplant
+from caveat.networks import Perceptrons
+from caveat.networks.body import Body
 from caveat.progress import Advance, part
 from caveat.training.loop import Schedule, train
-from caveat.training.losses import residual
+from caveat.training.losses import residual, stopping_score
 
 PILOT_ABOVE_ROWS = 3000
 PILOT_SHARE = 0.1
@@ -47,7 +49,11 @@ class GradientLearner:
             sizes = np.log([100, 1000, 10_000, 40_000, 5_000_000])
             return float(np.exp(np.interp(math.log(rows), sizes, np.log(values))))
 
-        self.fold_count = (settings.members or (12 if rows <= PILOT_ABOVE_ROWS else 8)) // 2
+        previous = task.previous.get(self.label)
+        self.previous = previous if isinstance(previous, Perceptrons) else None
+        # Keeping the number of members keeps every row in its fold.
+        usual = self.previous.count if self.previous else 12 if rows <= PILOT_ABOVE_ROWS else 8
+        self.fold_count = (settings.members or usual) // 2
         self.width = settings.width or 16 * round(max(by_size(32, 48, 64, 96, 128), min(targets, 128)) / 16)
         self.waves = min(8, 128 // max(task.data.numbers, 1))
         rate = {"soap": by_size(0.025, 0.025, 0.01, 0.01, 0.003), "adam": 0.005, "sgd": 0.03}[
@@ -67,10 +73,14 @@ class GradientLearner:
         if len(self.task.data.y) > PILOT_ABOVE_ROWS and self.waves:
             self._pilot(left_out[:2], part(advance, PILOT_SHARE))
             advance = part(advance, 1 - PILOT_SHARE)
-        network, held_out, history, curve = self._train_and_score(
-            left_out, self.task.folds.rows, self.schedule, advance
+        rng = self.task.rng(0)
+        network = self._initial(len(left_out), self.width, rng)
+        warm = self._resume(network)
+        held_out, history, curve = self._train_and_score(
+            network, left_out, self.task.folds.rows, self.schedule, rng, advance
         )
-        self.best_step = min(history, key=lambda check: check[1])[0]
+        # Rehearsals start afresh, since the earlier weights saw the rows that they remove.
+        self.best_step = self.schedule.steps if warm else min(history, key=lambda check: check[1])[0]
         return Fitted(network.cpu(), held_out, 1 / 2 - 1 / len(left_out), curve)
 
     def rehearse(self, cuts: list[Cut], thorough: bool, advance: Advance) -> Prediction:
@@ -95,7 +105,9 @@ class GradientLearner:
         scores = {}
         for waves in (self.waves, 0):
             self.waves = waves
-            history = self._train_and_score(left_out, rows, schedule, part(advance, 0.5))[2]
+            rng = self.task.rng(0)
+            network = self._initial(len(left_out), self.width, rng)
+            history = self._train_and_score(network, left_out, rows, schedule, rng, part(advance, 0.5))[1]
             scores[waves] = min(score for _, score in history)
         self.waves = min(scores, key=scores.__getitem__)
         if scores[self.waves] < math.log(PRECISE) and self.settings.steps is None:
@@ -104,10 +116,14 @@ class GradientLearner:
             self.schedule = replace(self.schedule, steps=round(longer * self.schedule.steps))
 
     def _train_and_score(
-        self, left_out: np.ndarray, rows: np.ndarray, schedule: Schedule, advance: Advance
-    ) -> tuple[Network, Prediction, list[tuple[int, float]], np.ndarray]:
-        rng = self.task.rng(0)
-        network = self._initial(len(left_out), self.width, rng)
+        self,
+        network: Body,
+        left_out: np.ndarray,
+        rows: np.ndarray,
+        schedule: Schedule,
+        rng: np.random.Generator,
+        advance: Advance,
+    ) -> tuple[Prediction, list[tuple[int, float]], np.ndarray]:
         sample = self.task.data.rows(rows)
         asked = AskedRows(sample.x, left_out[:, rows])
         seen = rows[:: 1 + len(rows) // CURVE_ROWS]
@@ -116,21 +132,32 @@ class GradientLearner:
         recalled = AskedRows(known.x, trained & (trained.cumsum(axis=0) <= 2))
         errors = []
 
-        def score(members: Network) -> float:
-            """On a log scale, so that every target counts; with the mean error, so that no row decides."""
+        def score(members: Body) -> float:
             error = residual(asked.predict(members).mean, sample.y, sample.censored)
             misfit = residual(recalled.predict(members).mean, known.y, known.censored)
             errors.append([float(each.square().nanmean().sqrt()) for each in (misfit, error)])
-            return float(
-                (error.square().nanmean(0).sqrt() * error.abs().nanmean(0) + 1e-12).log().nanmean() / 2
-            )
+            return stopping_score(error)
 
         history = train(network, self.task.data, torch.from_numpy(~left_out), schedule, rng, score, advance)
         steps = np.array([step for step, _ in history])
         epochs = steps * schedule.batch_size / np.mean(np.count_nonzero(~left_out, axis=1))
-        return network, asked.predict(network), history, np.column_stack([steps, epochs, errors])
+        return asked.predict(network), history, np.column_stack([steps, epochs, errors])
 
-    def _initial(self, members: int, width: int, rng: np.random.Generator) -> Network:
+    def _resume(self, network: Perceptrons) -> bool:
+        """Gives each member the weights of the one that left out the same fold, if they fit."""
+        if self.previous is None or self.previous.phase.shape != network.phase.shape:
+            return False
+        old, fresh = (
+            [tensor for name, tensor in each.named_buffers() if name.startswith("layer")]
+            for each in (self.previous, network)
+        )
+        if not transplant(old, fresh):
+            return False
+        network.frequency.copy_(self.previous.frequency)
+        network.phase.copy_(self.previous.phase)
+        return True
+
+    def _initial(self, members: int, width: int, rng: np.random.Generator) -> Perceptrons:
         data = self.task.data
         sizes = [data.x.shape[1], *[width] * (self.settings.depth or 3), data.y.shape[1]]
         network = Perceptrons.initial(members, sizes, data.numbers, self.waves, torch_generator(rng))

@@ -45,16 +45,17 @@ class ProcessLearner:
         self.low, self.high = self.x.amin(dim=0), self.x.amax(dim=0)
         self.bundle = torch.from_numpy(bundle)
         self.rows = np.flatnonzero(task.distinct)
+        previous = task.previous.get(self.label)
+        self.previous = previous if isinstance(previous, Processes) else None
         self.cost = (bundle.max() + 1) * min(len(self.rows), MAX_SEARCH_ROWS) / 500
 
     def fit(self, advance: Advance) -> Fitted:
         task, rows = self.task, self.rows
         few = len(rows) <= FEW_ROWS
-        left_out = (
-            task.folds.left_out(8 if len(rows) <= 100 else 4, repeats=1)
-            if few
-            else np.empty((0, len(self.x)), bool)
-        )
+        # Keeping the number of members keeps every row in its fold.
+        kept = self.previous.settings.shape[1] - 1 if self.previous else 0
+        folds = kept or (8 if len(rows) <= 100 else 4)
+        left_out = task.folds.left_out(folds, repeats=1) if few else np.empty((0, len(self.x)), bool)
         used = np.vstack([np.ones(len(self.x), bool), ~left_out])[:, rows]
         self.settings = self._search(torch.from_numpy(used), advance)
         network = self._condition(rows, self.settings)
@@ -96,7 +97,8 @@ class ProcessLearner:
         for bundle in bundles:
             values = y[:, self.bundle == bundle]
             known = order[~values[order, 0].isnan()]
-            settings = start.expand(len(used), -1)
+            earlier = self._earlier(bundle, len(used))
+            settings = start.expand(len(used), -1) if earlier is None else earlier
             for count, steps in stages.items():
                 rows = known[:count]
                 settings = fit_kernels(
@@ -104,3 +106,9 @@ class ProcessLearner:
                 )
             found.append(settings)
         return torch.stack(found)
+
+    def _earlier(self, bundle: Tensor, members: int) -> Tensor | None:
+        """The last fit's settings for the bundle's first target. The first member always sees every row."""
+        if self.previous is None or members not in (1, self.previous.settings.shape[1]):
+            return None
+        return self.previous.settings[self.previous.bundle[self.bundle == bundle][0], :members]

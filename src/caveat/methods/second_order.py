@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from caveat.methods.learner import (
     AskedRows,
@@ -15,6 +16,7 @@ from caveat.methods.learner import (
     padded_rows,
     torch_generator,
 )
+from caveat.methods.warm import small_layers, transplant
 from caveat.networks import SmallNetworks
 from caveat.networks.small import Layout
 from caveat.progress import Advance, part
@@ -33,7 +35,10 @@ class SmallLearner:
         size = min(MAX_WEIGHTS, 130 + rows / 2)
         layouts = [Layout(inputs, width, math.ceil(0.75 * width)) for width in range(6, 18)]
         self.layout = min(layouts, key=lambda layout: abs(layout.size - size))
-        self.fold_count = 6 if rows <= 300 else 4
+        previous = task.previous.get(self.label)
+        self.previous = previous if isinstance(previous, SmallNetworks) else None
+        # Keeping the number of members keeps every row in its fold.
+        self.fold_count = self.previous.weights.shape[1] // 2 if self.previous else 6 if rows <= 300 else 4
         usual = round(np.interp(rows * targets, [100, 300, 1000, 3000], [60, 100, 110, 60]))
         self.steps = min(usual, steps or usual)
         self.cost = targets * self.steps * rows * self.layout.size**2 / 3e9
@@ -41,7 +46,7 @@ class SmallLearner:
     def fit(self, advance: Advance) -> Fitted:
         folds = self.task.folds
         left_out = folds.left_out(self.fold_count, repeats=2)
-        network = self._train(~left_out, self.steps, self.task.rng(2), advance)
+        network = self._train(~left_out, self.steps, self.task.rng(2), advance, self.previous)
         held_out = AskedRows(self.task.data.x[folds.rows], left_out[:, folds.rows]).predict(network)
         network.root = network.root[:, :MEMBERS_WITH_VARIANCE].clone()
         return Fitted(network, held_out, 1 / 2 - 1 / len(left_out))
@@ -52,15 +57,25 @@ class SmallLearner:
         return asked.predict(self._train(used, steps, self.task.rng(3), advance))
 
     def _train(
-        self, used: np.ndarray, steps: int, rng: np.random.Generator, advance: Advance
+        self,
+        used: np.ndarray,
+        steps: int,
+        rng: np.random.Generator,
+        advance: Advance,
+        previous: SmallNetworks | None = None,
     ) -> SmallNetworks:
         x, targets = self.task.data.x.double(), self.task.data.y.double().T
         solutions = []
-        for y in targets:
+        for target, y in enumerate(targets):
             rows, real = padded_rows(used & self.task.distinct & ~y.isnan().numpy())
             start = self.layout.initial(len(used), torch_generator(rng))
+            warm = previous is not None and self._resume(previous, target, start)
             share = part(advance, 1 / len(targets))
             solutions.append(
-                fit_weights(self.layout, start, x[rows], y.nan_to_num()[rows], real, steps, share)
+                fit_weights(self.layout, start, x[rows], y.nan_to_num()[rows], real, steps, share, warm)
             )
         return SmallNetworks.of(self.layout, *map(torch.stack, zip(*solutions, strict=True)))
+
+    def _resume(self, previous: SmallNetworks, target: int, start: Tensor) -> bool:
+        old = small_layers(Layout(*previous.sizes.tolist()), previous.weights[target])
+        return transplant(old, small_layers(self.layout, start))

@@ -3,12 +3,74 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import torch
 
+from caveat.errors import CaveatError
+from caveat.methods.learner import ROWS_AT_ONCE
 from caveat.model import Model
+from caveat.preparation import read_groups
+from caveat.selection.candidates import Candidates
+from caveat.selection.diverse import Diverse
+from caveat.selection.past import Past
+from caveat.selection.rules import TooFewCandidates, check_request
+from caveat.tables.frames import as_frame
+from caveat.tables.groups import first_rows
 from caveat.tables.inputs import Cells
 
 
+@torch.no_grad()
 def choose_from_pool(
     model: Model, pool: Cells, n: int, rule: str, groups: Any, pending: Cells | None, seed: int | None
 ) -> np.ndarray:
-    raise NotImplementedError
+    """Positions in `pool`, in the order of choice. A group is passed over unless all its rows are new."""
+    check_request(n, rule, seed)
+    past, pending = Past(model), pool.rows(slice(0)) if pending is None else pending
+    keys, new = past.screen(pool, pending)
+    candidates = _candidates(pool, keys, new, groups)
+    if len(candidates) < n:
+        raise TooFewCandidates(
+            f"Choosing {n:,} needs as many distinct {'rows' if groups is None else 'groups'} that are "
+            f"complete, and neither simulated nor pending; got {len(candidates):,}.",
+            len(candidates),
+        )
+    rng = generator(model, seed)
+    if rule == "random":
+        chosen = rng.permutation(len(candidates))[:n]
+    elif rule == "variance":
+        chosen = np.argsort(-_mean_variances(model, candidates), kind="stable")[:n]
+    else:
+        chosen = Diverse(past, candidates, pending, rng).choose(n)
+    positions = candidates.positions(chosen)
+    # Groups may overlap.
+    return positions[first_rows(keys[positions])]
+
+
+def generator(model: Model, seed: int | None, purpose: int = 0) -> np.random.Generator:
+    """It moves on as rows are added, and never repeats the user's own draws from the same seed."""
+    return np.random.default_rng(None if seed is None else [seed, model.summary.rows, 7, purpose])
+
+
+def _candidates(pool: Cells, keys: np.ndarray, new: np.ndarray, groups: Any) -> Candidates:
+    if groups is None:
+        rows = np.flatnonzero(new)
+        rows = rows[first_rows(keys[rows])]
+        return Candidates.of(pool, rows, rows)
+    if np.ndim(groups) == 0 or len(groups) != len(pool):
+        found = repr(groups) if np.ndim(groups) == 0 else len(groups)
+        raise CaveatError(f"groups needs a label for each of the {len(pool)} rows; got {found}.")
+    labels = read_groups(as_frame(pd.DataFrame(groups), "groups"), np.arange(len(pool)))
+    rows = np.flatnonzero(~np.isin(labels, labels[~new]))
+    # A group that only repeats earlier ones is no choice.
+    rows = rows[np.isin(labels[rows], labels[rows[first_rows(keys[rows])]])]
+    return Candidates.of(pool, rows, labels[rows])
+
+
+def _mean_variances(model: Model, candidates: Candidates) -> np.ndarray:
+    """The members' own, uncalibrated, in units of each target's spread."""
+    variances = np.empty(len(candidates.rows))
+    for start in range(0, len(variances), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
+        blended, _ = model.ensemble.predict(model.inputs.encode(candidates.pool.rows(candidates.rows[rows])))
+        variances[rows] = (blended.doubt + blended.disagreement).sum(dim=1).numpy()
+    return np.add.reduceat(variances, candidates.starts) / candidates.sizes

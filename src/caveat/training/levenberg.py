@@ -11,6 +11,7 @@ from caveat.progress import Advance
 EVIDENCE_EVERY = 4
 PROBE = 0.1
 """The share of a step at which the network's bend along it is measured."""
+FIRST_RIDGE = 0.01
 RIDGE_LIMITS = (1e-11, 1e5)
 
 
@@ -23,20 +24,34 @@ class Solution(NamedTuple):
 
 
 def fit_weights(
-    layout: Layout, weights: Tensor, x: Tensor, y: Tensor, used: Tensor, steps: int, advance: Advance
+    layout: Layout,
+    weights: Tensor,
+    x: Tensor,
+    y: Tensor,
+    used: Tensor,
+    steps: int,
+    advance: Advance,
+    warm: bool = False,
 ) -> Solution:
     """Minimises |y − f|² + Σ ridge · weight² for each member, over its `used` rows.
 
-    `x` is (members, rows, inputs); `y` and `used` are (members, rows).
+    `x` is (members, rows, inputs); `y` and `used` are (members, rows). `warm` weights come from a fit.
     """
     used = used.double()
     groups = torch.nn.functional.one_hot(layout.prior_groups()).to(weights)
-    ridge = weights.new_full((len(weights), groups.shape[1]), 0.01)
+    ridge = weights.new_full((len(weights), groups.shape[1]), FIRST_RIDGE)
     damping = weights.new_full((len(weights), 1), 10.0)
 
     def residuals(trial: Tensor) -> Tensor:
         return (y - layout.predict(trial, x)) * used
 
+    if warm:
+        # The usual first prior would flatten a close fit, and take most of the steps to relax again.
+        misfit = residuals(weights).square().sum(dim=1, keepdim=True) / used.sum(dim=1, keepdim=True)
+        ridge = (misfit * groups.sum(dim=0) / (weights.square() @ groups + 1e-30)).clamp(
+            RIDGE_LIMITS[0], FIRST_RIDGE
+        )
+        damping = ridge.mean(dim=1, keepdim=True).sqrt()
     for step in range(steps + 1):
         output, jacobian = layout.linearise(weights, x, used)
         residual = (y - output) * used

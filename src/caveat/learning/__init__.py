@@ -1,0 +1,1 @@
+"""Campaigns: simulate, learn, and choose what to simulate next."""
