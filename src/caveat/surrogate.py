@@ -322,9 +322,20 @@ class Surrogate(RegressorMixin, BaseEstimator):
         write_graph(path, self._fitted, self.inputs_, self._tolerance(tolerance), level)
 
     def save(self, path: PathLike) -> None:
+        write_model(path, self.contents_)
+
+    @classmethod
+    def of_contents(cls, contents: Contents) -> Self:
+        surrogate = cls(**contents.options.model_dump())
+        surrogate.model_, surrogate.options_ = contents.model, contents.options
+        return surrogate
+
+    @property
+    def contents_(self) -> Contents:
+        """All that a file holds, for a larger model to store as one of its parts."""
         model = self._fitted
         options = {**self.options_.model_dump(), "tolerance": self.tolerance, "device": "cpu"}
-        write_model(path, Contents(options=Options.check(options), model=model))
+        return Contents(options=Options.check(options), model=model)
 
     @property
     def summary_(self) -> Summary:
@@ -417,7 +428,6 @@ def load(path: PathLike, network: nn.Module | None = None) -> Surrogate:
         stored.bind(network)
     elif network is not None:
         raise CaveatError(f"network is for a model of your own module; got {path}, which has its own.")
-    surrogate = Surrogate(**contents.options.model_dump())
+    surrogate = Surrogate.of_contents(contents)
     surrogate.network = surrogate.network if network is None else network
-    surrogate.model_, surrogate.options_ = contents.model, contents.options
     return surrogate

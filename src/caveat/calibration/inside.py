@@ -80,7 +80,7 @@ class Calibration(Record):
         resolution: np.ndarray,
         rng: np.random.Generator,
     ) -> tuple[Self, Checked]:
-        """`surplus` is the variance by which `held_out` is worse than all members; `blend` weighs the kinds."""
+        """`surplus` is the variance by which `held_out` is worse than all; `blend` weighs the kinds."""
         y = rows.data.y.double().numpy()
         variances, trends = _variances(held_out).numpy(), _trends(held_out, rows.sparsity).numpy()
         error = (y - held_out.mean.numpy()) / (1 - rows.leverage[:, None])

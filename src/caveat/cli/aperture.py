@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from caveat.cli import aperture_model, aperture_search
 from caveat.errors import CaveatError
 
 app = typer.Typer(help="Dynamic aperture.", no_args_is_help=True, rich_markup_mode=None)
@@ -32,3 +33,8 @@ def scan(
         raise CaveatError("A scan needs a folder, as -o DIR; got none.")
     result = aperture.scan(study, output, workers=workers, scheduler=scheduler, progress=not quiet)
     typer.echo(result.summary())
+
+
+for command in (aperture_model.fit, aperture_model.predict, aperture_search.optimise, aperture_search.study):
+    app.command()(command)
+app.command("map")(aperture_search.tune_map)

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from caveat.cli.groups import with_groups
+from caveat.cli.reading import Reading
 from caveat.cli.shared import (
-    Decimal,
     Level,
     ModelFile,
     Seed,
-    Separator,
     TableOutput,
     Tolerances,
     parse_tolerances,
@@ -58,8 +58,10 @@ def fit(
 
 
 @app.command()
+@with_groups
 def predict(
     model: ModelFile,
+    reading: Reading,
     names: Annotated[
         list[str] | None, typer.Argument(metavar="[NUCLEUS]...", help="Such as Ca54 or 54Ca.")
     ] = None,
@@ -87,8 +89,6 @@ def predict(
     masses: Annotated[
         Path | None, typer.Option(help="The mass table to show in a chain's plot. Default: periodictable's.")
     ] = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
 ) -> None:
     """Predict binding or separation energies, each with an error bar and a verdict."""
     ways = sum(map(bool, (names or chains, whole_chart, table)))
@@ -103,7 +103,6 @@ def predict(
 
     from caveat.nuclear import MassModel, chain, chart, named, read_masses
     from caveat.nuclear.quantities import BINDING
-    from caveat.tables.reading import read_table
     from caveat.tables.writing import table_format, write_table
 
     if output is not None:
@@ -114,7 +113,7 @@ def predict(
 
         check_figure(plot, model, table, masses)
     if table is not None:
-        rows = read_table(table, separator=separator, decimal=decimal)
+        rows = reading.read(table)
     elif whole_chart:
         rows = chart()
     else:

@@ -35,6 +35,7 @@ class Contest:
     of_network: dict[str, Any]
     members: int
     passes: int
+    search_rows: int
     error: str
 
     def run(self, also: Sequence[str]) -> Comparison:
@@ -124,7 +125,7 @@ class Contest:
             lines = [(name, *search.best(landscape, measure, full)) for measure, name in MEASURES.items()]
             return pd.DataFrame(lines, columns=["measure", "sites", "rate"])
 
-        rough = scorer(validation.head(search.SEARCH_ROWS), min(search.SEARCH_PASSES, self.passes))
+        rough = scorer(validation.head(self.search_rows), min(search.SEARCH_PASSES, self.passes))
         landscape, first = self._table("dropout search", partial(search.search, model.dropout_sites_, rough))
         chosen, second = self._table("finalists", choose)
         return landscape, chosen, first + second

@@ -10,6 +10,7 @@ from caveat.augmentation import Augment
 from caveat.errors import CaveatError
 from caveat.files import PathLike
 from caveat.folders import work_folder
+from caveat.methods.search import SEARCH_ROWS
 from caveat.options import Options
 from caveat.report.page import Page
 from caveat.studies.comparison.contest import Contest
@@ -52,6 +53,7 @@ def compare(
     augment: Augment | None = None,
     members: int = 32,
     passes: int = 128,
+    search_rows: int = SEARCH_ROWS,
     error: str = "absolute",
     by: str | None = None,
     also: Sequence[str] = (),
@@ -61,7 +63,8 @@ def compare(
 ) -> Comparison:
     """Scores the paper's error bars and the default on test rows, and writes tables and a report.
 
-    `members` and `passes` are the paper's B and T. The search goes by the "absolute" or "relative" `error`.
+    `members` and `passes` are the paper's B and T. The search has `search_rows` validation rows, and
+    goes by the "absolute" or "relative" `error`.
     `by` is the input that errors are grouped by in a plot. `also` names further raw methods.
     `options` are those of `Surrogate` for the table, and for the paper's network. `censored`,
     `representative` and `augment` are those of its `fit`; only representative rows are scored.
@@ -70,6 +73,8 @@ def compare(
         raise CaveatError(
             f"compare takes the options {', '.join(OF_TABLE + OF_NETWORK)}; got {unknown[0]!r}."
         )
+    if search_rows < 2:
+        raise CaveatError(f"search_rows must be 2 or more; got {search_rows}.")
     if error not in ERRORS:
         raise CaveatError(f"error must be absolute or relative; got {error!r}.")
     if unknown := [name for name in also if name not in FURTHER_METHODS]:
@@ -93,12 +98,13 @@ def compare(
             pd.DataFrame({"y": split.y, "exact": split.exact, "part": split.part, "group": split.groups}),
         ),
         "error": error,
+        "search_rows": search_rows,
         "module": None if isinstance(mixed.network, str) else repr(mixed.network),
         **checked.model_dump(exclude={"progress", "device"}, exclude_defaults=True),
     }
     with work_folder(output, settings) as folder:
         comparison = Contest(
-            folder / "steps", split, augment, of_table, of_network, members, passes, error
+            folder / "steps", split, augment, of_table, of_network, members, passes, search_rows, error
         ).run(also)
         write_results(comparison, folder, by)
     return comparison

@@ -1,0 +1,87 @@
+"""Error bars of one quantity, calibrated at each turn bin on configurations that members left out."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from scipy import special
+
+from caveat.aperture.surrogate.survival import Moments
+from caveat.calibration.inside import Calibration, HeldOutRows
+from caveat.methods.blend import Blended
+from caveat.records import Array, Record
+from caveat.training.data import TrainingSet
+
+UNIT = 1 / 6
+"""Of the network's radius. Calibration expects targets of about unit spread, about zero."""
+MAX_ROWS = 6000
+"""For each length of run."""
+
+
+class Truth(NamedTuple):
+    """(rows, turns), in the network's radius."""
+
+    da: np.ndarray
+    censored: np.ndarray
+    groups: np.ndarray
+
+
+class Bars(Record):
+    calibration: Calibration
+    any_seed: Array
+    """What not knowing the seed adds to the squared scale."""
+    mae: Array
+    """Held out, like `coverage`, which is of the 90 % interval."""
+    coverage: Array
+
+    @classmethod
+    def fit(
+        cls,
+        held_out: Moments,
+        any_seed: Moments,
+        truth: Truth,
+        surplus: float,
+        step: float,
+        rng: np.random.Generator,
+    ) -> Self:
+        """`surplus` is the share of the spread by which the held-out members are worse than all."""
+        lengths, order = np.isfinite(truth.da).sum(axis=1), rng.permutation(len(truth.da))
+        rows = np.concatenate([order[lengths[order] == each][:MAX_ROWS] for each in np.unique(lengths)])
+        y, censored = torch.tensor((truth.da[rows] - 0.5) / UNIT), torch.tensor(truth.censored[rows])
+        blended = _blended(Moments(*(each[rows] for each in held_out)))
+        none = np.zeros(len(rows))
+        sample = HeldOutRows(TrainingSet(y, y, censored, 0), truth.groups[rows], torch.from_numpy(none), none)
+        ones = np.ones((1, y.shape[1]))
+        calibration, checked = Calibration.fit(
+            blended, surplus * blended.doubt, ones, sample, ones[0] * step / UNIT, rng
+        )
+
+        exact = np.where(truth.censored, np.nan, truth.da)
+        known, unknown = ((each.centre.numpy() - exact) for each in (held_out, any_seed))
+        misses = np.abs((exact[rows] - 0.5) / UNIT - checked.mean)
+        covered = misses <= checked.scale * special.stdtrit(calibration.dof, 0.95)
+        return cls(
+            calibration=calibration,
+            any_seed=np.nanmean(unknown**2 - known**2, axis=0).clip(min=0),
+            mae=np.nanmean(np.abs(known), axis=0),
+            coverage=covered.sum(axis=0) / np.isfinite(misses).sum(axis=0),
+        )
+
+    def at(self, bins: np.ndarray) -> Calibration:
+        return Calibration(
+            **{name: getattr(self.calibration, name)[bins] for name in Calibration.model_fields}
+        )
+
+    def squared_scale(self, moments: Moments, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """And the part of it that is noise. `bins` says whose calibration each turn count takes."""
+        blended = _blended(Moments(*(each.flatten(0, -2) for each in moments)))
+        squared = self.at(bins).squared_scale(blended, torch.zeros(len(blended.mean))) * UNIT**2
+        noise = squared * blended.noise / (blended.noise + blended.doubt + 1e-300)
+        return squared.view_as(moments.centre).numpy(), noise.view_as(moments.centre).numpy()
+
+
+def _blended(moments: Moments) -> Blended:
+    centre, noise, spread = (each.double() for each in moments)
+    return Blended(
+        (centre - 0.5) / UNIT, noise[..., None] / UNIT**2, noise / UNIT**2, spread / UNIT**2, 0 * spread
+    )

@@ -1,0 +1,122 @@
+"""From settings to a surface: the network, the scaling law, the emittance, the bars and the verdicts."""
+
+import numpy as np
+import pandas as pd
+
+from caveat.aperture.surrogate.emittance import emittance_factor
+from caveat.aperture.surrogate.hazard import ANY_SEED, Hazards
+from caveat.aperture.surrogate.state import MEAN, RAYS, ROUGH, SMALLEST, State, moments, rough_angles
+from caveat.aperture.surrogate.surface import Band, Surface
+from caveat.aperture.surrogate.survival import Moments
+from caveat.estimate import Estimate
+from caveat.verdicts import EXTRAPOLATED, TRUSTED, UNRELIABLE
+
+
+def predict_surface(
+    state: State,
+    settings: pd.DataFrame,
+    scouted: Estimate,
+    turns: np.ndarray,
+    emittances: np.ndarray,
+    rough: bool,
+) -> Surface:
+    """`scouted` is the scout's estimate for `settings`, and `emittances` is (configurations, 2)."""
+    assert isinstance(state.network, Hazards)
+    encoding, last = state.encoding, state.turns[-1]
+    angles = rough_angles(state.angles) if rough else state.angles
+    factors = emittance_factor(angles, state.emittance, emittances[:, :1], emittances[:, 1:])
+    least = factors.min(axis=1, keepdims=True)
+    stretch = None if np.allclose(factors, least) else factors / least
+
+    law = state.law if (turns > last).any() else None
+    within = np.minimum(turns, last)
+    asked = np.unique([*within, *(law.turns if law else [])])
+    x = encoding.configurations(settings).nan_to_num()
+    found = moments(state.network, x, angles, asked.tolist(), None if rough else state.independence, stretch)
+    ratios = np.ones((len(settings), len(turns)))
+    if law:
+        ratios = law.ratios(found[MEAN].centre.numpy()[:, np.isin(asked, law.turns)], np.maximum(turns, last))
+
+    # Between bins, the later one's calibration holds: errors grow with the turns.
+    bins, columns = np.searchsorted(state.turns, within), np.searchsorted(asked, within)
+    any_seed = encoding.seed_indices(settings) == ANY_SEED
+    # The network's own extrapolation is not rehearsed, so outside the data the scout's whole bar is added.
+    outside = np.where(scouted.trust == TRUSTED, 0.0, scouted.scale[:, 0] / encoding.radius) ** 2
+    blank = np.isnan(scouted.centre[:, 0])
+
+    def band(name: str, units: np.ndarray) -> Band:
+        """`units` take the network's radius to σ at the wanted emittance."""
+        bars = state.bars[ROUGH if rough else name]
+        own = Moments(*(each[..., columns] for each in found[name]))
+        squared, noise = bars.squared_scale(own, bins)
+
+        def by_ray(values: np.ndarray) -> np.ndarray:
+            return values[:, None] if name == RAYS else values
+
+        centre = own.centre.double().numpy()
+        squared = squared + by_ray(np.outer(any_seed, bars.any_seed[bins]) + outside[:, None])
+        squared += (centre * by_ray(1 - ratios) * (law.doubt if law else 0)) ** 2
+        centre, scale = centre * by_ray(ratios) * units, np.sqrt(squared) * units
+        if name == MEAN and stretch is not None:
+            scale *= stretch.mean(axis=1, keepdims=True)
+        centre[blank] = scale[blank] = np.nan
+        calibration, copies = bars.at(bins), len(angles) if name == RAYS else 1
+        estimate = Estimate(
+            targets=[f"{name} at {each} turns" for each in turns],
+            centre=centre.reshape(-1, len(turns)),
+            scale=scale.reshape(-1, len(turns)),
+            noise_share=(noise / squared).reshape(-1, len(turns)),
+            dof=calibration.dof,
+            log=np.zeros(len(turns), bool),
+            groups=calibration.groups,
+            trust=trust[:, turns.argmax()].repeat(copies),
+            trust_reason=reasons[:, turns.argmax()].repeat(copies),
+            index=pd.RangeIndex(len(settings) * copies),
+            flat=False,
+        )
+        return Band(estimate, centre.shape)
+
+    largest = found[MEAN].centre if rough else found[RAYS].centre.amax(dim=1)
+    trust, reasons = _verdicts(state, settings, scouted, turns, largest[:, columns].numpy() * encoding.radius)
+    return Surface(
+        settings,
+        state.angles,
+        turns,
+        mean=band(MEAN, least * encoding.radius),
+        smallest=None if rough else band(SMALLEST, least * encoding.radius),
+        rays=None if rough else band(RAYS, factors[..., None] * encoding.radius),
+        trust=trust,
+        trust_reason=reasons,
+    )
+
+
+def _verdicts(
+    state: State, settings: pd.DataFrame, scouted: Estimate, turns: np.ndarray, largest: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each configuration and turn count, the first of its worst verdicts."""
+    trust, reasons = (
+        each[:, None].repeat(len(turns), axis=1) for each in (scouted.trust, scouted.trust_reason)
+    )
+
+    def mark(cells: np.ndarray, verdict: str, reason: str) -> None:
+        cells = cells & (trust != UNRELIABLE) & (trust != verdict)
+        trust[cells], reasons[cells] = verdict, reason
+
+    last, reach = state.turns[-1], state.law.reach if state.law else 1.0
+    beyond = f"the scaling law leads beyond the {last:,} turns that were learned"
+    mark(turns > 1.001 * reach * last, UNRELIABLE, f"{beyond}, further than the fit rehearsed")
+    if state.edge is not None:
+        mark(
+            largest >= state.edge,
+            UNRELIABLE,
+            f"the aperture reaches the scan's largest radius, {state.edge:g} σ",
+        )
+    mark(turns > last, EXTRAPOLATED, beyond)
+    if "seed" in settings:
+        unseen = settings.seed.notna().to_numpy() & (state.encoding.seed_indices(settings) == ANY_SEED)
+        mark(
+            unseen[:, None],
+            EXTRAPOLATED,
+            "this seed was not tracked for this beam, so the bars are for any seed",
+        )
+    return trust, reasons

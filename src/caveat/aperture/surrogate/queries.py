@@ -1,0 +1,71 @@
+"""Checks what a user asks an aperture model about."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from caveat.errors import CaveatError
+from caveat.tables.frames import find_column, refuse_cells, to_numbers
+
+EMITTANCES = ["emittance_x", "emittance_y"]
+LARGEST_EMITTANCE = 0.01
+MAX_TURNS = 10**12
+
+
+def read_settings(
+    given: pd.DataFrame | Mapping[str, Any], needed: Sequence[str], defaults: Mapping[str, float]
+) -> pd.DataFrame:
+    """The needed settings as numbers, then any seed and emittances. `config` is kept as a label."""
+    if not isinstance(given, pd.DataFrame):
+        given = pd.DataFrame(
+            {
+                name: np.atleast_1d(value)
+                for name, value in zip(given, np.broadcast_arrays(*given.values()), strict=True)
+            }
+        )
+    if given.empty:
+        raise CaveatError("A prediction needs a row of settings; got none.")
+    present = {str(name).strip().casefold(): name for name in given}
+    table = pd.DataFrame(index=range(len(given)))
+    if "config" in present:
+        table["config"] = given[present["config"]].to_numpy()
+    for name in dict.fromkeys([*needed, *(name for name in ("seed", *EMITTANCES) if name in present)]):
+        if name in defaults and name.casefold() not in present:
+            table[name] = defaults[name]
+            continue
+        column = given[find_column(given, name, needed)]
+        values = to_numbers(column)
+        if name == "seed":
+            refuse_cells(
+                column, np.isnan(values) & column.notna().to_numpy(), "A seed must be a number, or empty"
+            )
+        table[name] = (
+            values.astype(int)
+            if name in ("beam", "seed") and np.isin(values, np.arange(10**4)).all()
+            else values
+        )
+    return table
+
+
+def read_turns(turns: int | Sequence[int] | np.ndarray, least: float, most: float) -> np.ndarray:
+    values, most = np.atleast_1d(np.asarray(turns, float)), min(most, MAX_TURNS)
+    valid = (values >= least) & (values <= most) & (values == values.round())
+    if values.ndim != 1 or not values.size or not valid.all():
+        wrong = f"{values[~valid][0]:g}" if not valid.all() else "none"
+        raise CaveatError(f"turns must be whole numbers from {least:,} to {most:,.0f}; got {wrong}.")
+    return values.astype(np.int64)
+
+
+def read_emittances(table: pd.DataFrame, given: float | Sequence[float] | None, nominal: float) -> np.ndarray:
+    """(rows, 2), in metres."""
+    columns = [name for name in EMITTANCES if name in table]
+    if len(columns) == 1 or (columns and given is not None) or np.size(given) > 2:
+        raise CaveatError(
+            "Give the emittance once: as one or two values, or as both columns emittance_x and emittance_y."
+        )
+    values = table[columns].to_numpy() if columns else np.asarray(nominal if given is None else given, float)
+    if (wrong := ~((values > 0) & (values < LARGEST_EMITTANCE))).any():
+        raise CaveatError(f"An emittance must be in metres, such as 2.5e-6; got {values[wrong][0]:g}.")
+    return np.broadcast_to(values, (len(table), 2))

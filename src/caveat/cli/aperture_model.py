@@ -1,0 +1,141 @@
+"""`caveat aperture fit` and `predict`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from caveat.cli.groups import with_groups
+from caveat.cli.reading import Reading
+from caveat.cli.shared import Level, ModelFile, Seed, TableFile, TableOutput
+from caveat.errors import CaveatError
+from caveat.files import check_output
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@with_groups
+def fit(
+    scans: Annotated[
+        list[Path], typer.Argument(metavar="SCAN...", help="A scan's folder, or a table of rays.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
+    reading: Reading,
+    chosen: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="SCAN", help="One that is no random sample: it trains, but does not calibrate."),
+    ] = None,
+    threshold: Annotated[
+        str | None, typer.Option(help="Such as 5.7. Default: the lattice's limit; for a transformer, all.")
+    ] = None,
+    network: Annotated[
+        str, typer.Option(metavar="NAME", help="default, or the paper's transformer or transformer-paper.")
+    ] = "default",
+    augment: Annotated[bool, typer.Option(help="Train a transformer on other emittances too.")] = True,
+    steps: Annotated[int | None, typer.Option(help="Of training. Default: by the scan's size.")] = None,
+    device: Annotated[str, typer.Option(metavar="NAME", help="cpu or cuda.")] = "cpu",
+    seed: Seed = 0,
+) -> None:
+    """Fit a surrogate of the aperture to scans, and save it."""
+    if network not in ("default", "transformer", "transformer-paper"):
+        raise CaveatError(f"--network must be default, transformer or transformer-paper; got {network!r}.")
+    check_output(output, *scans, *(chosen or []))
+
+    from caveat.aperture.surrogate.data import ApertureData
+    from caveat.aperture.surrogate.model import ApertureModel
+    from caveat.aperture.surrogate.paper import fit_paper_model
+
+    random, others = (
+        [path if path.is_dir() else reading.read(path) for path in each] for each in (scans, chosen or [])
+    )
+    data = ApertureData.read(*random, chosen=others)
+    if network == "default":
+        model = ApertureModel.fit(data, threshold=threshold, steps=steps, device=device, random_state=seed)
+        model.save(output)
+        typer.echo(f"{model}\n\nSaved {output}", err=True)
+        return
+    data = data if threshold is None else data.at(threshold)
+    surrogate = fit_paper_model(data, network, augment=augment, steps=steps, device=device, random_state=seed)
+    surrogate.save(output)
+    typer.echo(f"{surrogate.summary_}\n\nSaved {output}", err=True)
+
+
+@with_groups
+def predict(
+    model: ModelFile,
+    table: TableFile,
+    reading: Reading,
+    output: TableOutput = None,
+    turns: Annotated[
+        list[int] | None, typer.Option(help="Repeat for more. Default: the scan's bins.")
+    ] = None,
+    emittance: Annotated[
+        list[float] | None, typer.Option(help="Normalised, in metres. Give it twice for x and y.")
+    ] = None,
+    rays: Annotated[
+        bool, typer.Option("--rays", help="Each angle, in place of the mean and smallest.")
+    ] = False,
+    threshold: Annotated[str | None, typer.Option(help="For a transformer of several thresholds.")] = None,
+    level: Level = 0.9,
+) -> None:
+    """Predict the aperture of each configuration in a table, with error bars and verdicts."""
+    from caveat.aperture.surrogate.model import FORMAT, ApertureModel
+    from caveat.storage import stored_format
+    from caveat.tables.writing import table_format, write_table
+
+    if output is not None:
+        check_output(output, model, table)
+        table_format(output)
+    settings = reading.read(table)
+    if stored_format(model) == FORMAT:
+        default = ApertureModel.load(model)
+        if threshold is not None:
+            raise CaveatError(
+                f"This model is of the threshold {default.state.threshold} alone; got --threshold."
+            )
+        surface = default.predict(settings, turns, emittance)
+        predictions = surface.rays_frame(level) if rays else surface.to_frame(level)
+    else:
+        predictions = _by_rows(model, settings, turns, emittance, threshold, level)
+    write_table(predictions, output)
+    counts = ", ".join(f"{count:,} {verdict}" for verdict, count in predictions.trust.value_counts().items())
+    typer.echo(f"Rows: {counts}", err=True)
+
+
+def _by_rows(
+    path: Path,
+    settings: "pd.DataFrame",
+    turns: list[int] | None,
+    emittance: list[float] | None,
+    threshold: str | None,
+    level: float,
+) -> "pd.DataFrame":
+    """A transformer answers ray by ray, and needs the optics too."""
+    import numpy as np
+
+    from caveat.aperture.surrogate.data import NOMINAL_EMITTANCE, find_threshold
+    from caveat.aperture.surrogate.paper import ray_rows
+    from caveat.aperture.surrogate.queries import EMITTANCES, read_emittances
+    from caveat.surrogate import load
+
+    model = load(path)
+    if not turns:
+        raise CaveatError("A transformer's prediction needs --turns; got none.")
+    if EMITTANCES[0] in model.inputs_:
+        settings = settings.assign(
+            **dict(zip(EMITTANCES, read_emittances(settings, emittance, NOMINAL_EMITTANCE).T, strict=True))
+        )
+    elif emittance or EMITTANCES[0] in settings:
+        raise CaveatError("This transformer learned one emittance only; got another.")
+    if names := model.model_.inputs.columns.categories.get("threshold"):
+        # The lattice's own limit is in metres, and so is the last that is not in σ.
+        names = sorted(names, key=lambda name: "sigma" not in name)
+        settings = settings.assign(threshold=names[find_threshold(names, threshold)])
+    elif threshold is not None:
+        raise CaveatError("This transformer learned one threshold only; got --threshold.")
+    angles = np.unique(model.model_.sample.numbers.get("angle", [np.pi / 4]))
+    rows = ray_rows(settings, angles, turns)
+    return rows[[name for name in rows if name in ("config", "angle", "turns", *model.inputs_)]].join(
+        model.estimate(rows).to_frame(level)
+    )
