@@ -28,6 +28,7 @@ from caveat.training.loop import Schedule, train
 MIN_GROUPS = 20
 """For a turn bin to be learned. Fewer could not support a 95 % interval, and the law serves better."""
 FOLDS, REPEATS = 4, 2
+CONFIGURATIONS, STEPS = (30, 300, 1500, 10_000), (300, 800, 2000, 6000)
 WIDTH = 48
 BATCH_SIZE = 128
 LEARNING_RATE = 0.02
@@ -151,9 +152,7 @@ def _train(
     y, censored = (torch.from_numpy(each.reshape(-1, len(data.turns))) for each in (da, data.censored[:, 0]))
     rays = TrainingSet(rays_of(x, data.angles), y, censored, x.shape[1])
     # Neighbouring rays say much the same, so the configurations set how much there is to learn.
-    steps = steps or round(
-        np.interp(math.log(len(data)), np.log([30, 300, 1500, 10_000]), [300, 800, 2000, 6000])
-    )
+    steps = steps or round(np.interp(math.log(len(data)), np.log(CONFIGURATIONS), STEPS))
     schedule = Schedule(steps, BATCH_SIZE, LEARNING_RATE, loss=ranked_probability_loss, checks=10, patience=5)
     watched = [rng.choice(np.flatnonzero(rows.repeat(angles)), MAX_WATCHED_RAYS // 4) for rows in left_out]
     sample = rays.rows(np.array(watched))

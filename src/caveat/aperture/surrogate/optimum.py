@@ -95,9 +95,9 @@ def confirm(
     quantity: str = "mean",
     **running: Any,
 ) -> pd.DataFrame:
-    """Tracks each finalist for every beam and some seeds, or that many of the study's, into `folder`.
+    """Tracks each finalist into `folder`, for each beam and for `seeds`, or that many of the study's.
 
-    Adds their average, `tracked`, and the least, `tracked_worst`; a ring that cannot be matched counts as 0.
+    Adds their average, `tracked`, and the least, `tracked_worst`. A ring that cannot be matched has 0.
     The order is by the average less one standard deviation. `running` are the options of `scan`.
     """
     from caveat.aperture.scanning import scan
