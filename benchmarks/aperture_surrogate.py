@@ -87,7 +87,8 @@ def coverage(band, truth):
     known = np.isfinite(truth)
     within = [(low <= truth) & (truth <= high) for low, high in map(band.interval, (0.68, 0.9, 0.95))]
     shares = " / ".join(f"{100 * each[known].mean():.1f}" for each in within)
-    return f"MAE {np.abs(band.value - truth)[known].mean():.2f}, bias {(band.value - truth)[known].mean():+.2f}, {shares} %"
+    errors = (band.value - truth)[known]
+    return f"MAE {np.abs(errors).mean():.2f}, bias {errors.mean():+.2f}, {shares} %"
 
 
 def describe(model, test):
@@ -179,9 +180,7 @@ def speed(study, folder, options):
     theirs = seconds(lambda: bert.predict_members(rows, rate=0))
     for count in (1, 100):
         ours = seconds(lambda count=count: model.predict(test.settings[:count], turns)) / count
-        print(
-            f"{count} at once: {1e3 * ours:.1f} ms a surface; transformer {theirs:.2f} s, {theirs / ours:.0f} times"
-        )
+        print(f"{count} at once: {1e3 * ours:.1f} ms; transformer {theirs:.2f} s, {theirs / ours:.0f} times")
 
 
 def scan(study, folder, options):

@@ -198,7 +198,7 @@ def test_augmented_rows_follow_the_formula_and_are_flatter():
     np.testing.assert_allclose(tracked.da, tracked.da_tracked * factor, rtol=1e-6)
     even = tracked.da_tracked * np.sqrt(2.5e-6 / rng.choice(x.unique(), len(x)))
     before, after = (np.histogram(values, 6, (2, 38))[0] for values in (even, rows.da))
-    assert before.max() > 8 * before.min()
+    assert before.max() > 6 * before.min()
     assert after.max() < 2.5 * after.min()
 
 

@@ -71,5 +71,6 @@ def _shuffled_passes(weights: np.ndarray, count: int, rng: np.random.Generator) 
             waiting = np.concatenate(
                 [waiting, rng.permuted(passes, axis=1, out=passes).ravel()], dtype=np.int32
             )
+            del rows, passes
         yield waiting[:count]
         waiting = waiting[count:]

@@ -43,10 +43,10 @@ def optimise(
     """
     at, state = dict(at or {}), model.state
     check_where(model, at)
-    if quantity not in QUANTITIES or finalists < 1:
-        raise CaveatError(
-            f"quantity must be mean or smallest, and finalists 1 or more; got {quantity!r} and {finalists}."
-        )
+    if finalists < 1:
+        raise CaveatError(f"finalists must be 1 or more; got {finalists}.")
+    if quantity not in QUANTITIES:
+        raise CaveatError(f"quantity must be mean or smallest; got {quantity!r}.")
     free = {name: each for name, each in (state.ranges | at).items() if np.ndim(each)}
     if not free:
         raise CaveatError("An optimisation needs a setting that is free; got all fixed.")
@@ -106,7 +106,7 @@ def confirm(
     study = study if isinstance(study, Study) else Study.read(study)
     if study.scan.emittance != model.state.emittance:
         raise CaveatError(
-            f"The study must have the model's emittance, {model.state.emittance:g}; got {study.scan.emittance:g}."
+            f"The study's emittance must be {model.state.emittance:g}; got {study.scan.emittance:g}."
         )
     available: Any = study.space["seed"]
     labels = {
