@@ -30,3 +30,11 @@ def run(monkeypatch, capfd):
         return (1, out, err + code) if isinstance(code, str) else (code or 0, out, err)
 
     return run_command
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Keeps prepared lattices out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield

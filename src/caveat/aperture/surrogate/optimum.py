@@ -95,7 +95,7 @@ def confirm(
     quantity: str = "mean",
     **running: Any,
 ) -> pd.DataFrame:
-    """Tracks each finalist into `folder`, for each beam and for `seeds`, or that many of the study's.
+    """Tracks each finalist into `folder`, for each beam and for `seeds`, or that many.
 
     Adds their average, `tracked`, and the least, `tracked_worst`. A ring that cannot be matched has 0.
     The order is by the average less one standard deviation. `running` are the options of `scan`.
@@ -144,7 +144,7 @@ def add_optimum(page: Page, model: ApertureModel, finalists: pd.DataFrame, at: W
         )
     page.notice(
         ", ".join(f"{name} = {best[name]:g}" for name in names),
-        f"Predicted at {best.turns:,} turns: {best.predicted:.1f} σ, with a lower bound of {best.lower:.1f} σ.",
+        f"Predicted at {best.turns:,} turns: {best.predicted:.1f} σ, and at least {best.lower:.1f} σ.",
         detail,
         tone="good" if "tracked" in finalists and best.tracked_worst >= best.lower else "caution",
     )
