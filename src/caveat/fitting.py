@@ -20,9 +20,7 @@ from caveat.model import HeldOutSample, Model
 from caveat.options import Options
 from caveat.preparation import Prepared
 from caveat.progress import stage
-from caveat.simulated import Simulated
 from caveat.summary import SceneSummary, Summary, TargetSummary
-from caveat.tables.inputs import Cells
 from caveat.tables.targets import baseline_leverage
 
 MAX_SAMPLE_ROWS = 2000
@@ -51,6 +49,7 @@ def fit_model(table: Prepared, options: Options, module: nn.Module | None) -> Mo
         groups=task.folds.groups[held_out],
         sparsity=domain.locate(territory.points[held_out], ignored=own_group).sparsity,
         leverage=baseline_leverage(table.terms, held_out),
+        representative=table.representative[held_out],
     )
     calibration, checked = Calibration.fit(
         training.held_out, training.surplus, training.ensemble.weights, rows, table.targets.resolution, rng
@@ -92,7 +91,7 @@ def fit_model(table: Prepared, options: Options, module: nn.Module | None) -> Mo
         configurations=configurations,
         sample=_thinned(sample, rng),
         summary=_sum_up(table, territory, importance, scenes, targets),
-        simulated=Simulated.of(Cells.read(source.frame, inputs.columns), table.rows, task.rng(10)),
+        simulated=table.simulated(),
     )
 
 
@@ -117,7 +116,7 @@ def _sum_up(
         importance=dict(zip(names, importance**2, strict=True)),
         grouped_by=None if source.groups is None else ", ".join(source.groups),
         groups=len(table.task.folds.withheld),
-        held_out_rows=len(table.task.folds.rows),
+        held_out_rows=int(table.representative[table.task.folds.rows].sum()),
         configuration=[names[j] for j in territory.configuration],
         configurations=territory.groups.max() + 1 if territory.configuration else 0,
         strays=table.strays(),
@@ -142,13 +141,15 @@ def _sum_up_scene(scene: Scene, name: str) -> SceneSummary:
 
 
 def _in_target_units(table: Prepared, checked: Checked, groups: np.ndarray) -> HeldOutSample:
-    rows, targets = table.task.folds.rows, table.targets
+    """Of the representative rows alone, so that every reported figure is."""
+    kept, targets = table.representative[table.task.folds.rows], table.targets
+    rows = table.task.folds.rows[kept]
     return HeldOutSample(
         numbers={name: values.numpy() for name, values in table.cells.rows(rows).numbers.items()},
         truth=np.where(table.task.data.censored[rows], np.nan, targets.transform(table.y[rows])),
-        centre=table.terms[rows] @ targets.coefficients + checked.mean * targets.scale,
-        scale=checked.scale * targets.scale,
-        groups=groups,
+        centre=table.terms[rows] @ targets.coefficients + checked.mean[kept] * targets.scale,
+        scale=checked.scale[kept] * targets.scale,
+        groups=groups[kept],
     )
 
 

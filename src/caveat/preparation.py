@@ -160,7 +160,7 @@ class Prepared:
     def simulated(self) -> Simulated:
         whole = len(self.rows) == len(self.source.frame)
         cells = self.cells if whole else Cells.read(self.source.frame, self.inputs.columns)
-        return Simulated.of_rows(cells, self.inputs, self.rows, self.task.folds)
+        return Simulated.of(cells, self.inputs, self.rows, self.task.folds)
 
     def strays(self) -> list[str]:
         """Each column's furthest value, if it dwarfs the rest: often a code for a failure, like −9999."""

@@ -34,11 +34,7 @@ class Simulated(Record):
     seed: int
 
     @classmethod
-    def of(cls, *_: object) -> None:
-        return None
-
-    @classmethod
-    def of_rows(cls, cells: Cells, inputs: InputEncoder, trained: np.ndarray, folds: Folds) -> Self:
+    def of(cls, cells: Cells, inputs: InputEncoder, trained: np.ndarray, folds: Folds) -> Self:
         """`cells` has the failed runs too; `trained` are the positions of the others."""
         keys, lacking = row_keys(cells, inputs), np.ones(len(cells), bool)
         lacking[trained] = False

@@ -28,6 +28,7 @@ from caveat.networks import Custom
 from caveat.options import Options
 from caveat.preparation import Prepared, Source
 from caveat.reach import find_reach
+from caveat.selection.bounds import choose_within
 from caveat.selection.pool import choose_from_pool
 from caveat.storage import Contents, read_model, write_model
 from caveat.summary import Summary
@@ -312,6 +313,24 @@ class Surrogate(RegressorMixin, BaseEstimator):
         waiting = None if pending is None else self._read(pending)[0]
         seed = self.options_.random_state if random_state is None else random_state
         return choose_from_pool(self._fitted, self._read(pool)[0], n, rule, groups, waiting, seed)
+
+    def suggest_within(
+        self,
+        bounds: Mapping[str, Any],
+        n: int = 10,
+        *,
+        rule: str = "diverse",
+        group: str | Sequence[str] | None = None,
+        pending: Any = None,
+        random_state: int | None = None,
+    ) -> pd.DataFrame:
+        """The same with no pool. `bounds` gives each input (low, high), (low, high, step) or a list.
+
+        With `group`, `n` settings of those inputs are chosen, each with every combination of the others.
+        """
+        waiting = None if pending is None else self._read(pending)[0]
+        seed = self.options_.random_state if random_state is None else random_state
+        return choose_within(self._fitted, bounds, n, rule, group, waiting, seed)
 
     def to_torch(self, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL) -> nn.Module:
         """A differentiable module from `inputs_`, in your units, to mean, std, lower, upper and trust."""

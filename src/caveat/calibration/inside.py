@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from caveat.calibration.scale import Errors, StudentScale, matching_factor
+from caveat.errors import CaveatError
 from caveat.methods.blend import Blended
 from caveat.records import Array, Record
 from caveat.training.data import TrainingSet
@@ -23,6 +24,8 @@ class HeldOutRows(NamedTuple):
     sparsity: Tensor
     leverage: np.ndarray
     """Each row's pull on the baseline, which was fitted with the row in."""
+    representative: np.ndarray
+    """All rows shape the bars, but only these set their width: the others were chosen, not drawn."""
 
 
 class Checked(NamedTuple):
@@ -100,6 +103,11 @@ class Calibration(Record):
                 errors, np.array([*weights, 1.0, 0.5, 0.1 * np.median(claimed[known])])
             )
             z, squared = student.scores(errors, rng), student.squared(errors)
+            drawn = rows.representative[known[0]]
+            if not drawn.any():
+                raise CaveatError("Error bars need representative rows that the members left out; got none.")
+            z, squared, groups = z[drawn], squared[drawn], groups[drawn]
+            known = known[0] & rows.representative, target
             gain = _ensemble_gain(z, surplus.numpy()[known] / squared)
             factor = gain * matching_factor(z, groups, student.dof) ** 2
             floor = max(resolution[target] ** 2 / 12, MIN_SCALE**2)
