@@ -20,6 +20,7 @@ from caveat.methods.watch import Watch
 from caveat.networks import Custom
 from caveat.networks.body import Body
 from caveat.progress import Advance, part
+from caveat.training.data import TrainingSet
 from caveat.training.loop import Schedule, train
 from caveat.training.losses import residual
 
@@ -83,7 +84,8 @@ class PublishedLearner:
         steps = self.best_step if thorough else min(self.best_step, math.ceil(schedule.steps / 2))
         batch_size = schedule.batch_size if thorough else math.ceil(schedule.batch_size / 2)
         network = self.architecture.build(len(used), self.task.rng(22))
-        self._train(network, used, replace(schedule, steps=steps, batch_size=batch_size), None, advance)
+        schedule = replace(schedule, steps=steps, batch_size=batch_size)
+        self._train(network, self.task.data.unaugmented, used, schedule, None, advance)
         with torch.no_grad():
             mean = asked.predict(network).mean
         return Prediction(mean, *(each.median(dim=0).values.expand_as(mean) for each in self.held_out[1:]))
@@ -116,7 +118,9 @@ class PublishedLearner:
         )
         share = schedule.steps / (schedule.steps + snapshots * apart)
         watch = Watch(self.task, self.counts, self.rng)
-        history = self._train(self.network, self.counts, schedule, watch, part(advance, share))
+        history = self._train(
+            self.network, self.task.data, self.counts, schedule, watch, part(advance, share)
+        )
         self.best_step = min(history, key=lambda check: check[1])[0] if schedule.patience else schedule.steps
         steps = [step for step, _ in history]
         if snapshots:
@@ -135,7 +139,9 @@ class PublishedLearner:
                 taken.append(network.snapshot().cpu())
                 return watch(network)
 
-            history = self._train(self.network, self.counts, onward, keep, part(advance, 1 - share))
+            history = self._train(
+                self.network, self.task.data, self.counts, onward, keep, part(advance, 1 - share)
+            )
             steps += [steps[-1] + step for step, _ in history]
             self.network, self.asked = self.network.joined(taken), self.asked.expand(snapshots, -1)
         return np.column_stack([steps, np.divide(steps, self.epoch), watch.errors])
@@ -143,6 +149,7 @@ class PublishedLearner:
     def _train(
         self,
         network: Body,
+        data: TrainingSet,
         counts: np.ndarray,
         schedule: Schedule,
         score: Callable[[Body], float] | None,
@@ -156,9 +163,7 @@ class PublishedLearner:
         with torch.random.fork_rng(devices=range(torch.cuda.device_count() * (device != "cpu"))):
             (torch.default_generator if device == "cpu" else torch).manual_seed(int(self.rng.integers(2**62)))
             weights = torch.from_numpy(counts)
-            history = train(
-                network.to(device), self.task.data, weights, schedule, self.rng, score, advance, masks
-            )
+            history = train(network.to(device), data, weights, schedule, self.rng, score, advance, masks)
         network.cpu()
         return history
 

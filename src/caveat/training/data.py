@@ -21,5 +21,10 @@ class TrainingSet:
     augment: Callable[[np.ndarray, np.random.Generator], "TrainingSet"] | None = None
     """Gives new rows to train on in place of those at some positions."""
 
+    @property
+    def unaugmented(self) -> Self:
+        """For a rehearsal: new rows could lie in the very part of the inputs that it removes."""
+        return replace(self, augment=None)
+
     def rows(self, index: np.ndarray) -> Self:
         return replace(self, x=self.x[index], y=self.y[index], censored=self.censored[index], augment=None)

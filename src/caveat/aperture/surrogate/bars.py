@@ -50,7 +50,9 @@ class Bars(Record):
         y, censored = torch.tensor((truth.da[rows] - 0.5) / UNIT), torch.tensor(truth.censored[rows])
         blended = _blended(Moments(*(each[rows] for each in held_out)))
         none = np.zeros(len(rows))
-        sample = HeldOutRows(TrainingSet(y, y, censored, 0), truth.groups[rows], torch.from_numpy(none), none)
+        sample = HeldOutRows(
+            TrainingSet(y, y, censored, 0), truth.groups[rows], torch.from_numpy(none), none, none == 0
+        )
         ones = np.ones((1, y.shape[1]))
         calibration, checked = Calibration.fit(
             blended, surplus * blended.doubt, ones, sample, ones[0] * step / UNIT, rng
