@@ -76,10 +76,10 @@ class Bars(Record):
 
     def squared_scale(self, moments: Moments, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """And the part of it that is noise. `bins` says whose calibration each turn count takes."""
-        blended = _blended(Moments(*(each.flatten(0, -2) for each in moments)))
+        blended = _blended(moments.by_row())
         squared = self.at(bins).squared_scale(blended, torch.zeros(len(blended.mean))) * UNIT**2
         noise = squared * blended.noise / (blended.noise + blended.doubt + 1e-300)
-        return squared.view_as(moments.centre).numpy(), noise.view_as(moments.centre).numpy()
+        return squared.reshape_as(moments.centre).numpy(), noise.reshape_as(moments.centre).numpy()
 
 
 def _blended(moments: Moments) -> Blended:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ ONLY_THRESHOLD = "limit"
 CONFIGURATIONS_AT_ONCE = 200
 MAX_CELLS = 500_000_000
 
-Origin = Scan | pd.DataFrame | PathLike
+Origin: TypeAlias = Scan | pd.DataFrame | PathLike
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class ApertureData:
     """Normalised, in metres: the one that σ refers to."""
 
     @classmethod
-    def read(cls, *sources: Origin, chosen: Sequence[Origin] = ()) -> Self:
+    def read(cls, *sources: Origin, chosen: Sequence[Origin] = ()) -> "ApertureData":
         """Each source is a scan, its folder, or a table of settings, `angle`, `turns` and `da`.
 
         `chosen` are sources whose configurations are no random sample. They train, but do not calibrate.
@@ -130,7 +130,7 @@ class ApertureData:
         )
 
     @classmethod
-    def _joined(cls, parts: list[Self]) -> Self:
+    def _joined(cls, parts: list["ApertureData"]) -> "ApertureData":
         first, turns = parts[0], np.unique(np.concatenate([part.turns for part in parts]))
         for part in parts:
             pairs = {
@@ -186,8 +186,8 @@ def _parts(source: Origin) -> Iterable[ApertureData]:
         some = done.iloc[start : start + CONFIGURATIONS_AT_ONCE]
         part = ApertureData.of_rays(scan.apertures(some.config), scan.grid.emittance)
         order = list(map(part.thresholds.index, scan.thresholds))
-        arrays = {"da": part.da[:, order], "censored": part.censored[:, order]}
-        yield replace(part, optics=some[optics].reset_index(drop=True), thresholds=scan.thresholds, **arrays)
+        part = replace(part, da=part.da[:, order], censored=part.censored[:, order])
+        yield replace(part, optics=some[optics].reset_index(drop=True), thresholds=scan.thresholds)
 
 
 def _checked(table: pd.DataFrame) -> pd.DataFrame:

@@ -18,6 +18,7 @@ from caveat.aperture.surrogate.survival import Moments
 from caveat.errors import CaveatError
 from caveat.methods.learner import torch_generator
 from caveat.methods.masks import TrainingMasks
+from caveat.networks.body import Body
 from caveat.progress import Advance, stage
 from caveat.storage import Contents
 from caveat.surrogate import Surrogate
@@ -89,7 +90,8 @@ def fit_state(data: ApertureData, steps: int | None, seed: int, device: str, pro
         step, surplus = _radial_step(da), 1 / REPEATS - 1 / len(left_out)
         bars = {
             name: Bars.fit(
-                *(Moments(*(part.flatten(0, -2) for part in each[name])) for each in (known, unknown)),
+                known[name].by_row(),
+                unknown[name].by_row(),
                 truth,
                 surplus,
                 step * (name in (RAYS, SMALLEST)),
@@ -157,7 +159,7 @@ def _train(
     watched = [rng.choice(np.flatnonzero(rows.repeat(angles)), MAX_WATCHED_RAYS // 4) for rows in left_out]
     sample = rays.rows(np.array(watched))
 
-    def score(members: Hazards) -> float:
+    def score(members: Body) -> float:
         losses = ranked_probability_loss(
             members(sample.x.to(device)), sample.y.to(device), sample.censored.to(device)
         )
@@ -182,7 +184,10 @@ def _by_own_members(
     """Each configuration's quantities, by the members that left it out."""
     sets, which = np.unique(left_out.T, axis=0, return_inverse=True)
     found = [
-        find(network.joined([network.member(index) for index in np.flatnonzero(members)]), x[which == place])
+        find(
+            network.joined([network.member(index) for index in np.flatnonzero(members).tolist()]),
+            x[which == place],
+        )
         for place, members in enumerate(sets)
     ]
     order = np.argsort(which, kind="stable").argsort()
@@ -195,13 +200,13 @@ def _by_own_members(
 
 
 def _truths(da: np.ndarray, censored: np.ndarray, groups: np.ndarray) -> dict[str, Truth]:
-    mean = Truth(da.mean(axis=1), censored.any(axis=1), groups)
+    mean = Truth(da.mean(axis=1), censored.max(axis=1), groups)
     return {
         RAYS: Truth(
             da.reshape(-1, da.shape[2]), censored.reshape(-1, da.shape[2]), groups.repeat(da.shape[1])
         ),
         MEAN: mean,
-        SMALLEST: Truth(da.min(axis=1), censored.all(axis=1), groups),
+        SMALLEST: Truth(da.min(axis=1), censored.min(axis=1), groups),
         ROUGH: mean,
     }
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from caveat.networks import Members
-from caveat.networks.body import Body, Dropout, affine, no_dropout, point_estimates
+from caveat.networks.body import Body, Dropout, no_dropout, point_estimates, product
 
 ORDER = 5
 """Of the highest resonance m·Qx + n·Qy = p that the network is told of."""
@@ -84,27 +84,48 @@ class Hazards(Body):
             # Hiding the seed at times teaches the network what holds for any.
             seed = seed * (mask > 0)
         learned = self.seeds[:, 0].gather(1, seed.long().expand(-1, -1, SEED_NUMBERS))
-        ray = affine(torch.cat([settings, (angle - math.pi / 4) / 0.4, learned], dim=2), self.of_ray)
+        ray = _dense(self.of_ray, torch.cat([settings, (angle - math.pi / 4) / 0.4, learned], dim=2).mT)
 
-        radius, resonances = (torch.arange(RADII, device=x.device) + 0.5) / RADII, _resonances().to(x.device)
+        # From here the rays are the last axis, where even two tunes fill the processor's vectors.
+        radius = ((torch.arange(RADII, device=x.device) + 0.5) / RADII)[:, None]
         slopes = functional.pad(settings, (1, 0), value=1.0) @ self.detuning.flatten(2)
         shift = slopes[..., 0::2] * angle.cos().square() + slopes[..., 1::2] * angle.sin().square()
-        # The points come last, where even two tunes fill the processor's vectors.
-        shifted = (tunes.mT[..., None] + shift.mT[..., None] * radius.square()).flatten(2)
-        phases, size = 2 * math.pi * resonances @ shifted, resonances.abs().sum(dim=1, keepdim=True).rsqrt()
-        place = (3.5 * radius - 1.75).repeat(x.shape[1]).expand(self.count, 1, -1)
-        point = torch.cat([phases.sin(), phases.cos(), place, ((shifted - 0.3) / 0.2).clamp(-4, 4)], dim=1)
-        hidden = point.mT @ (self.of_point * torch.cat([size, size, size.new_ones(3, 1)]))
-        hidden = functional.silu(hidden.unflatten(1, (-1, RADII)) + ray[:, :, None]).flatten(1, 2)
+        shifted = tunes.mT.contiguous()[:, :, None] + shift.mT.contiguous()[:, :, None] * radius.square()
+        hidden = self._of_points(shifted, radius) + ray[:, :, None]
+        hidden = functional.silu(hidden.flatten(2), inplace=True)
         for name in self.hidden:
-            hidden = functional.silu(affine(hidden, self.get_buffer(name)))
-        first, later = affine(hidden, self.output).unflatten(1, (-1, RADII)).mT.tensor_split([1], dim=2)
+            hidden = functional.silu(_dense(self.get_buffer(name), hidden), inplace=True)
+        first, later = _dense(self.output, hidden).unflatten(2, (RADII, -1)).tensor_split([1], dim=1)
 
         # Each later knot can only add to the odds of a loss, so the aperture never rises with the turns.
-        knots = torch.cat([2 * first + 8 * radius - 8, functional.softplus(later)], dim=2)
-        ramps = _ramps(int(self.turns[0]), int(self.turns[-1]), knots.shape[2], turns).to(x.device)
-        odds = (knots.mT @ ramps).mT @ _interpolation().to(x.device)
-        return functional.softplus(odds) @ -odds.new_ones(CELLS, CELLS).triu()
+        knots = torch.cat([2 * first + 8 * radius - 8, functional.softplus(later)], dim=1)
+        ramps = _ramps(int(self.turns[0]), int(self.turns[-1]), knots.shape[1], turns)
+        odds = _left(_interpolation(), _left(ramps, knots.flatten(2)).unflatten(2, (RADII, -1)))
+        return _left(-torch.ones(CELLS, CELLS).tril(), functional.softplus(odds)).permute(0, 3, 1, 2)
+
+    def _of_points(self, tunes: Tensor, radius: Tensor) -> Tensor:
+        """What the first layer takes from each point's tunes, (members, 2, radii, rays), and its radius."""
+        pairs = _resonances().to(tunes.device).repeat(2, 1)
+        # The second copy is a quarter turn on, and so gives the cosines. Higher orders start fainter.
+        quarters = (torch.arange(len(pairs), device=tunes.device) >= len(pairs) / 2)[:, None] * (math.pi / 2)
+        waves = product(quarters, 2 * math.pi * pairs[None], tunes.flatten(2)).sin_()
+        of_waves, of_radius, of_tunes = self.of_point.mT.split([len(pairs), 1, 2], dim=2)
+        summed = (of_waves * pairs.abs().sum(dim=1).rsqrt()) @ waves
+        summed.baddbmm_(of_tunes, ((tunes.flatten(2) - 0.3) / 0.2).clamp(-4, 4))
+        return summed.unflatten(2, (RADII, -1)).add_(of_radius[..., None] * (3.5 * radius - 1.75))
+
+
+def _dense(layer: Tensor, values: Tensor) -> Tensor:
+    weights, bias = layer.mT.tensor_split([-1], dim=2)
+    return torch.baddbmm(bias, weights, values)
+
+
+def _left(matrix: Tensor, values: Tensor) -> Tensor:
+    """matrix @ values, as a batched product: torch would otherwise transpose and copy `values`."""
+    batch = values.flatten(0, -3)
+    return torch.bmm(matrix.to(values.device).expand(len(batch), -1, -1), batch).unflatten(
+        0, values.shape[:-2]
+    )
 
 
 def ranked_probability_loss(members: Members, y: Tensor, censored: Tensor | None) -> Tensor:
@@ -124,11 +145,11 @@ def _resonances() -> Tensor:
 @cache
 def _interpolation() -> Tensor:
     with torch.inference_mode(False):
-        return functional.interpolate(torch.eye(RADII)[None], CELLS, mode="linear")[0]
+        return functional.interpolate(torch.eye(RADII)[None], CELLS, mode="linear")[0].T
 
 
 def _ramps(first: int, last: int, knots: int, turns: tuple[int, ...]) -> Tensor:
-    """(knots, turns). The knots are evenly spaced in ln ln N, in which the scaling law is a straight line."""
+    """(turns, knots). The knots are evenly spaced in ln ln N, in which the scaling law is a straight line."""
     start, end, *places = np.log(np.log(np.array([first, last, *turns]) + 2.0))
     rises = [(places - low) / (high - low) for low, high in pairwise(np.linspace(start, end, knots))]
-    return torch.tensor(np.clip([np.ones(len(turns)), *rises], 0, 1), dtype=torch.float32)
+    return torch.tensor(np.clip([np.ones(len(turns)), *rises], 0, 1).T, dtype=torch.float32)

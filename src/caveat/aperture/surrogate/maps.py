@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,8 @@ TUNES = ("qx", "qy")
 MAX_POINTS = 1001
 LABELS = {"da_mean_pred": "mean aperture (σ)", "da_mean_std": "its standard deviation (σ)"}
 
-Where = Mapping[str, float | tuple[float, float]]
-"""For a setting, its value or the range to cover."""
+Where = Mapping[str, Any]
+"""For a setting, its value or the (low, high) to cover."""
 
 
 def check_where(model: ApertureModel, at: Where) -> None:
@@ -41,8 +42,8 @@ def tune_map(
     `at` gives every other setting; the beam is by default the first, and the turns the last learned.
     """
     check_where(model, at)
-    ranges = model.state.ranges | dict(at)
-    if any(np.ndim(ranges.get(name)) != 1 for name in TUNES):
+    ranges: dict[str, Any] = model.state.ranges | dict(at)
+    if any(np.ndim(ranges.get(name, 0)) != 1 for name in TUNES):
         raise CaveatError("A tune map needs qx and qy to vary; got one that is fixed.")
     others = {name: value for name, value in at.items() if name not in TUNES}
     if lacking := [name for name in model.settings if name not in (*TUNES, "beam") and np.ndim(ranges[name])]:
@@ -51,7 +52,7 @@ def tune_map(
         )
     if not 2 <= points <= MAX_POINTS:
         raise CaveatError(f"points must be from 2 to {MAX_POINTS:,}; got {points}.")
-    axes = [np.linspace(*np.array(ranges[name]), num=points).round(12) for name in TUNES]
+    axes = [np.linspace(ranges[name][0], ranges[name][1], points).round(12) for name in TUNES]
     grid = pd.MultiIndex.from_product(axes, names=TUNES).to_frame(index=False)
     settings = grid.assign(**{"beam": model.state.encoding.beams[0], **others})
     return model.predict(settings, turns or int(model.state.turns[-1]), rough=True).to_frame(level)

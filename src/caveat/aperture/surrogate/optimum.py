@@ -31,7 +31,7 @@ def optimise(
     *,
     turns: int | None = None,
     quantity: str = "mean",
-    seeds: Sequence[int] | None = None,
+    seeds: Sequence[float] | None = None,
     level: float = DEFAULT_LEVEL,
     finalists: int = 8,
     random_state: int = 0,
@@ -159,7 +159,7 @@ def add_optimum(page: Page, model: ApertureModel, finalists: pd.DataFrame, at: W
 
 def _distinct(ranked: np.ndarray, count: int) -> np.ndarray:
     """The first points, each `APART` from those before it."""
-    chosen = []
+    chosen: list[np.ndarray] = []
     while len(ranked) and len(chosen) < count:
         chosen.append(ranked[0])
         ranked = ranked[np.abs(ranked - ranked[0]).max(axis=1) >= APART]

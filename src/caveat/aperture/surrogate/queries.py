@@ -61,7 +61,7 @@ def read_turns(turns: int | Sequence[int] | np.ndarray, least: float, most: floa
 def read_emittances(table: pd.DataFrame, given: float | Sequence[float] | None, nominal: float) -> np.ndarray:
     """(rows, 2), in metres."""
     columns = [name for name in EMITTANCES if name in table]
-    if len(columns) == 1 or (columns and given is not None) or np.size(given) > 2:
+    if len(columns) == 1 or (columns and given is not None) or (given is not None and np.size(given) > 2):
         raise CaveatError(
             "Give the emittance once: as one or two values, or as both columns emittance_x and emittance_y."
         )

@@ -18,6 +18,9 @@ class Moments(NamedTuple):
     spread: Tensor
     """The variance between the members."""
 
+    def by_row(self) -> "Moments":
+        return Moments(*(each.flatten(0, -2) for each in self))
+
 
 def of_rays(survival: Tensor) -> Moments:
     """From (members, ..., cells). The centre is the median, which has the least absolute error."""
