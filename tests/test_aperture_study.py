@@ -19,6 +19,7 @@ from caveat.aperture.kernel.lattice import FIELD, HXL  # noqa: E402
 
 RING = '[lattice]\npreset = "small_ring"\n'
 MADX = """
+if (version >= 50401) {option, -rbarc;};  ! ealign, dx = 1;
 KF = 0.2; KD = -0.21; KO = 0; SQ = 0;
 QF: quadrupole, l=0.5, k1:=KF; QD: quadrupole, l=0.5, k1:=KD;
 B: sbend, l=2, angle=0.02; MO: octupole, l=0.2, k3:=KO; MS: sextupole, l=0.2, k2:=SQ*SQ;
@@ -202,6 +203,21 @@ def test_a_correction_cancels_the_summed_error():
 def test_mistakes_about_the_lattice_are_named(own, changes, message):
     with pytest.raises(CaveatError, match=message):
         only_setup(own(**changes))
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        (MADX.replace("QF1: QF,", "QF1: QF, dx=1e-3,"), "QF1: QF, dx=1e-3"),
+        (MADX + "use, sequence=ring;\nselect, flag=error, pattern=qf1; EALIGN, dx=1e-3;", "EALIGN"),
+        (MADX + "if (kf > 0) {kf = 0.3;}", "kf = 0.3"),
+        (MADX + 'call, file="strengths.madx";', "call, file"),
+    ],
+)
+def test_madx_that_xsuite_would_skip_is_refused(own, tmp_path, text, named):
+    (tmp_path / "ring.madx").write_text(text)
+    with pytest.raises(CaveatError, match=f"{named}.*Xsuite would not apply"):
+        only_setup(own())
 
 
 def test_a_knob_that_is_not_linear_goes_to_xtrack(own, tmp_path):

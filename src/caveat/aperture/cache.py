@@ -24,6 +24,7 @@ PREPARERS = (
     "kernel/lattice.py",
     "knobs.py",
     "loading.py",
+    "madx.py",
     "preparation.py",
     "presets/lhc.py",
     "presets/small_ring.py",

@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from difflib import get_close_matches
@@ -10,6 +11,7 @@ from typing import Any
 import xtrack as xt
 
 from caveat.aperture.error_tables import read_text
+from caveat.aperture.madx import read_madx
 from caveat.aperture.presets import small_ring
 from caveat.aperture.sections import Source
 from caveat.errors import CaveatError
@@ -28,14 +30,20 @@ SLICES = {
 
 @contextmanager
 def quietly(task: str) -> Iterator[None]:
-    """Xsuite reports on standard output, and raises errors of every type for a bad file."""
+    """Xsuite prints its progress, and raises errors of every type for a bad file. Its warnings pass."""
     try:
-        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+        with (
+            redirect_stdout(io.StringIO()),
+            redirect_stderr(io.StringIO()),
+            warnings.catch_warnings(record=True) as caught,
+        ):
             yield
     except (CaveatError, MemoryError):
         raise
     except Exception as error:
         raise CaveatError(f"Xsuite cannot {task}: {type(error).__name__}: {error!s:.300}") from error
+    for each in caught:
+        warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
 
 
 def load_line(source: Source, beam: int) -> xt.Line:
@@ -64,7 +72,7 @@ def _read(source: Source) -> Any:
         return small_ring.build()
     texts = [read_text(path) for path in source.files]
     if not any(text.lstrip().startswith("{") for text in texts):
-        return xt.load(string="\n".join(texts), format="madx", reverse_lines=source.reverse or None)
+        return read_madx("\n".join(texts), source.reverse)
     if len(texts) > 1:
         raise CaveatError(f"An xtrack JSON lattice must be the only file; got {len(texts)} files.")
     return xt.load(string=texts[0], format="json")
