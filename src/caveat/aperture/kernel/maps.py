@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
+from caveat.aperture.kernel.lanes import REGISTER
+
 Real = Any
 """A float, an array of them, or lanes."""
 
@@ -44,6 +46,14 @@ def sextupole(x: Real, y: Real, half_k2l: float) -> tuple[Real, Real]:
     return half_k2l * (y * y - x * x), (2.0 * half_k2l) * (x * y)
 
 
+# (re + i im)(x + i y) + b + i a. The second grouping spills less where the CPU has only 16 registers.
+horner_step = inlined(
+    (lambda re, im, x, y, b, a: (re * x + (b - im * y), re * y + (a + im * x)))
+    if REGISTER == 8
+    else (lambda re, im, x, y, b, a: ((re * x + b) - im * y, (im * x + a) + re * y))
+)
+
+
 @inlined
 def multipole(x: Real, y: Real, c: Any, at: int, order: int) -> tuple[Real, Real]:
     """The field Σ (bₙ + i aₙ)(x + i y)ⁿ by Horner's rule. `c[at:]` holds b, a from `order` ≥ 1 down."""
@@ -52,7 +62,7 @@ def multipole(x: Real, y: Real, c: Any, at: int, order: int) -> tuple[Real, Real
     for k in range(2, order + 1):
         # An unsigned index spares the test for a negative one, which costs 5 % of the LHC's time.
         n = np.uintp(at + 2 * k)
-        re, im = re * x + (c[n] - im * y), re * y + (c[n + np.uintp(1)] + im * x)
+        re, im = horner_step(re, im, x, y, c[n], c[n + np.uintp(1)])
     return re, im
 
 
