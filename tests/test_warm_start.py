@@ -8,6 +8,7 @@ from problems import coverage, quick, rmse, table, truth
 
 from caveat import CaveatError, CaveatWarning
 from caveat.methods.gradient import GradientLearner, GradientSettings
+from caveat.methods.second_opinion import settle_scales
 from caveat.methods.second_order import SmallLearner
 from caveat.methods.warm import small_layers, transplant
 from caveat.networks.small import Layout
@@ -92,6 +93,16 @@ def test_settings_may_change_between_fits(change):
     model = quick(network="mlp", rehearse=False, warm_start=True, steps=40, log_target=False)
     model.fit(x[:40], y[:40] + 1).set_params(**change).fit(x, y + 1)
     assert rmse(model.predict(x), y + 1) < 0.6 * y.std()
+
+
+@pytest.mark.parametrize("logarithmic", [True, False])
+def test_a_disputed_log_scale_goes_to_the_one_that_predicts_better(logarithmic):
+    x, y = table(60, noise=0)
+    smooth = 3 * y if logarithmic else y + 0.01 - y.min()
+    values = np.exp(smooth) if logarithmic else smooth
+    arguments = torch.tensor(x.to_numpy()), values.to_numpy()[:, None], np.arange(60)
+    assert settle_scales(np.array([True]), np.array([False]), [None], *arguments) == [logarithmic]
+    assert settle_scales(np.array([False]), np.array([True]), [True], *arguments) == [True]
 
 
 def test_error_and_coverage_rest_on_the_representative_rows():

@@ -10,6 +10,7 @@ import torch
 
 from caveat.errors import CaveatError, CaveatWarning
 from caveat.methods.learner import Task
+from caveat.methods.second_opinion import settle_scales
 from caveat.methods.warm import Recoding
 from caveat.model import Model
 from caveat.networks import Network
@@ -141,11 +142,15 @@ class Prepared:
         designs = find_designs(x.numpy())
         joined = designs if named is None else join_groups(designs, named)
         _check_groups(joined, y, bounds, names)
+        earlier = None if previous is None else _continued(previous, frame)
+        if previous is not None and earlier is not None and previous.targets.names == names and not baseline:
+            settled = settle_scales(previous.targets.log, targets.log, log, x, y, joined)
+            if settled != list(targets.log):
+                targets = TargetEncoder.fit(names, y, x.numpy(), terms, baseline, settled)
         data = TrainingSet(
             x, torch.from_numpy(targets.encode(y, terms)), torch.from_numpy(bounds), len(inputs.scaled)
         )
         seed = np.random.SeedSequence(options.random_state).generate_state(1).item()
-        earlier = None if previous is None else _continued(previous, frame)
         representative, known = _read_representative(source, rows), np.isfinite(y)
         if not representative.all():
             sampled = known & representative[:, None]

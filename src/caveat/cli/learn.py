@@ -1,5 +1,97 @@
 """`caveat learn`."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-def learn() -> None:
-    raise NotImplementedError
+import typer
+
+from caveat.cli.groups import with_groups
+from caveat.cli.reading import Reading
+from caveat.cli.shared import Level, TableOutput, Tolerances, parse_tolerances
+from caveat.errors import CaveatError
+from caveat.files import check_output
+
+if TYPE_CHECKING:
+    from caveat.learning.campaign import Campaign
+
+
+@with_groups
+def learn(
+    file: Annotated[Path, typer.Argument(metavar="CAMPAIGN", help="A campaign's TOML file.")],
+    reading: Reading,
+    status: Annotated[
+        bool, typer.Option("--status", help="Only say how it stands, even while it runs. Its folder will do.")
+    ] = False,
+    budget: Annotated[int | None, typer.Option(help="In place of the file's.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Local processes. Default: one a core.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, or its JSON file, to run on.")
+    ] = None,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Run failed simulations again.")
+    ] = False,
+    answer: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="TABLE", help="Queries: the surrogate answers those it can, the simulator the rest."
+        ),
+    ] = None,
+    tolerance: Tolerances = None,
+    level: Level = 0.9,
+    output: TableOutput = None,
+) -> None:
+    """Run or resume a campaign: simulate, learn, and choose what to simulate next."""
+    if (answer is None) != (not tolerance) or (output and not answer) or (status and answer):
+        raise CaveatError("--answer needs --tolerance; both, and --output, have no other use.")
+    if status:
+        from caveat.learning.file import CampaignFile
+        from caveat.learning.status import read_status
+
+        folder = file if file.is_dir() else CampaignFile.read(file)[0].folder_from(file)
+        typer.echo(read_status(folder) if folder.exists() else "Not started.")
+        return
+    from caveat.tables.writing import table_format, write_table
+
+    if output is not None:
+        check_output(output, file, answer)
+        table_format(output)
+    place = {"workers": workers, "scheduler": scheduler} if workers is not None or scheduler else {}
+    campaign = _read_campaign(file, reading, place | ({} if budget is None else {"budget": budget}))
+    if answer is None:
+        model = campaign.run(retry_failed)
+        typer.echo(
+            f"\n{model.summary_}\n\nSaved {campaign.folder / 'model.caveat'}, results.csv and status.html",
+            err=True,
+        )
+        return
+    answers = campaign.answer(reading.read(answer), parse_tolerances(tolerance, campaign.plan.targets), level)
+    write_table(answers, output)
+    counts = ", ".join(f"{count:,} {source}" for source, count in answers.source.value_counts().items())
+    typer.echo(f"Sources: {counts or 'none'}", err=True)
+
+
+def _read_campaign(path: Path, reading: Reading, overrides: dict[str, Any]) -> "Campaign":
+    from caveat.learning.file import CampaignFile
+
+    (file, section), home = CampaignFile.read(path), path.parent
+    inputs = file.inputs if file.pool is None else reading.read(home / file.pool)
+    options = file.model_dump(exclude={"simulator", "inputs", "pool", "folder"})
+    if file.start is not None:
+        options["start"] = reading.read(home / file.start)
+    if file.scheduler is not None and file.scheduler.endswith(".json"):
+        options["scheduler"] = home / file.scheduler
+    simulator: Any
+    if section.study is None:
+        simulator = section.build(home)
+    else:
+        from caveat.aperture import Study
+        from caveat.aperture.learning import StudySimulator, bounds_of
+
+        simulator = StudySimulator(study := Study.read(home / section.study))
+        if file.pool is None:
+            inputs = bounds_of(study) | (file.inputs or {})
+        simulator.prepare()
+
+    from caveat.learning.campaign import Campaign
+
+    return Campaign(file.folder_from(path), simulator, inputs, **options | overrides)

@@ -90,7 +90,11 @@ class Axis(BaseModel):
     def at(self, shares: np.ndarray) -> np.ndarray:
         """The values at `shares`, from 0 up to but not including 1."""
         if self.low is None or self.high is None:
-            return pd.Series(self.values).to_numpy()[(shares * self.count).astype(int)]
+            # One type for all, so that a list of text and numbers survives a table.
+            texts = any(isinstance(value, str) for value in self.values or [])
+            return pd.Series(self.values, dtype=str if texts else None).to_numpy()[
+                (shares * self.count).astype(int)
+            ]
         if self.log:
             return (self.low * (self.high / self.low) ** shares).clip(self.low, self.high)
         if not self.step:
@@ -131,13 +135,13 @@ class Space:
         """Random points in random order, enough to choose `n` from."""
         if self.size <= MAX_LISTED_POINTS:
             return self.grid().sample(frac=1, random_state=rng, ignore_index=True)
-        return self._at(rng.random((max(CANDIDATES, 20 * n), len(self.axes))))
+        return self.at(rng.random((max(CANDIDATES, 20 * n), len(self.axes))))
 
     def spread(self, n: int, rng: np.random.Generator) -> pd.DataFrame:
         """The same, but the first `n` are Sobol points, which cover the space evenly."""
         # Asking for a power of two gives the same first points, and no warning.
         shares = qmc.Sobol(len(self.axes), seed=rng).random_base2((n - 1).bit_length())[:n]
-        return pd.concat([self._at(shares), self.candidates(n, rng)], ignore_index=True)
+        return pd.concat([self.at(shares), self.candidates(n, rng)], ignore_index=True)
 
     def grid(self) -> pd.DataFrame:
         return pd.DataFrame(product(*(axis.all_values() for axis in self.axes.values())), columns=self.names)
@@ -156,5 +160,5 @@ class Space:
         settings = Space({name: self.axes[name] for name in group}).candidates(n, rng).drop_duplicates()
         return settings[: int(count)].merge(within.grid(), how="cross")[self.names]
 
-    def _at(self, shares: np.ndarray) -> pd.DataFrame:
+    def at(self, shares: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({name: axis.at(shares[:, j]) for j, (name, axis) in enumerate(self.axes.items())})
