@@ -53,7 +53,7 @@ def measure(problem, seed, data, ring):
     x, y, test, truth = split(problem, seed, data, ring)
 
     def error(model):
-        return float(np.sqrt((((model.predict(test) - truth) / truth.std()) ** 2).to_numpy().mean()))
+        return float(np.sqrt((((model.estimate(test).mean - truth) / truth.std()) ** 2).to_numpy().mean()))
 
     start = Surrogate(warm_start=True, rehearse=False, random_state=seed, progress=False)
     start.fit(x[:INITIAL], y[:INITIAL])

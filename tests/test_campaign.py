@@ -182,7 +182,7 @@ def test_an_aperture_study_is_a_simulator(run, tmp_path):
         "[scan]\nturns = 30\nangles = 3\nstep = 1.0\n"
     )
     (tmp_path / "c.toml").write_text(
-        'targets = ["da_mean"]\nbudget = 16\nbatch = 9\nworkers = 1\n'
+        'targets = ["da_mean"]\nbudget = 16\ninitial = 8\nworkers = 1\n'
         f'[simulator]\nstudy = "ring.toml"\n[inputs]\nchromaticity = 2\n{QUICK_TOML}'
     )
     status, _, messages = run("learn", tmp_path / "c.toml")

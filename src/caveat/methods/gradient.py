@@ -92,7 +92,7 @@ class GradientLearner:
             width = min(width, REHEARSAL_WIDTH)
         rng = self.task.rng(1)
         network = self._initial(len(used), width, rng)
-        train(network, self.task.data, torch.from_numpy(used), schedule, rng, advance=advance)
+        train(network, self.task.data.unaugmented, torch.from_numpy(used), schedule, rng, advance=advance)
         return asked.predict(network)
 
     def _pilot(self, left_out: np.ndarray, advance: Advance) -> None:
