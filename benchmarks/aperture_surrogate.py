@@ -176,7 +176,14 @@ def speed(study, folder, options):
     brief = {"steps": 1, "batch_size": 8, "passes": 2, "calibrate": False, "optimizer": "adam"}
     few = training.select(np.s_[:25], max_turns=55)
     bert = aperture.fit_paper_model(few, "transformer-paper", augment=False, progress=False, **brief)
-    rows = ray_rows(test.settings.join(test.optics)[:1], angles, turns)
+    rows = ray_rows(
+        test.settings.join(test.optics)[:1],
+        angles,
+        turns,
+        threshold="1 m",
+        emittance_x=2.5e-6,
+        emittance_y=2.5e-6,
+    )
     theirs = seconds(lambda: bert.predict_members(rows, rate=0))
     for count in (1, 100):
         ours = seconds(lambda count=count: model.predict(test.settings[:count], turns)) / count

@@ -147,10 +147,29 @@ def test_verdicts_name_what_the_model_has_not_seen(model):
         {"qx": np.nan},
     ]
     table = model.predict(pd.DataFrame([usual | each for each in changes]), 100).to_frame()
-    assert list(table.trust) == ["trusted"] * 2 + ["extrapolated"] * 2 + ["unreliable"] * 3
+    assert list(table.trust) == ["trusted"] + ["extrapolated"] * 3 + ["unreliable"] * 3
     assert "seed" in table.trust_reason[2]
     assert table.da_mean_std[3] > 1.2 * table.da_mean_std[0]
     assert table.da_mean_pred.isna().tolist() == [False] * 6 + [True]
+
+
+def test_what_the_scan_lacks_is_not_trusted_and_gets_wider_bars():
+    """One seed, a wide gap in the turns, long runs at low tunes only, and one angle always censored."""
+    rays = scanned(120, turns=[10, 1000, 3000]).assign(seed=1, emittance_x=4e-6, emittance_y=4e-6)
+    rays = rays[(rays.turns < 3000) | (rays.qx < 4.25)]
+    odd = ApertureModel.fit(rays.assign(censored=rays.angle == ANGLES[0]), steps=20, progress=False)
+    assert odd.state.emittance == 4e-6
+    asked = {"qx": [4.18, 4.45, 4.18], "qy": 4.3, "current": 0, "seed": [1, 1, 2]}
+    surface = ApertureModel(odd.state.model_copy(update={"edge": None})).predict(asked, [100, 1000, 3000])
+    assert surface.trust.tolist() == [
+        ["extrapolated", "trusted", "trusted"],
+        ["extrapolated", "trusted", "unreliable"],
+        ["unreliable"] * 3,
+    ]
+    std = surface.rays.std[:, 1]
+    assert min(std[0, 0] - std[0, 1], std[1, 2] - std[0, 2], std[2, 1] - std[0, 1]) > 0
+    with pytest.warns(caveat.CaveatWarning, match="infinite"):
+        surface.mean.interval()
 
 
 def test_the_optimum_is_near_the_true_one(model):
@@ -210,7 +229,9 @@ def test_augmented_rows_follow_the_formula_and_are_flatter():
         (lambda rays: rays.drop(columns="da"), "'da'"),
         (lambda rays: rays.assign(qx=rays.qx.where(rays.index != 7)), "qx must be a number.*8"),
         (lambda rays: rays[rays.config < 10], "20 different settings"),
-        (lambda rays: rays.assign(censored=True), "none censored"),
+        (lambda rays: rays.assign(censored=True), "not censored"),
+        (lambda rays: rays.assign(degrees=np.degrees(rays.angle)), "'degrees', which follows angle"),
+        (lambda rays: rays.assign(emittance_x=2e-6, emittance_y=3e-6), "one emittance"),
     ],
 )
 def test_a_table_that_cannot_serve_is_refused(spoil, message):
@@ -262,8 +283,8 @@ def test_the_transformer_is_a_choice_of_the_same_commands(run, tmp_path, monkeyp
         )[0]
         == 0
     )
-    assert {"beta_max_x", "emittance_y", "seed"} < set(caveat.load(file).inputs_)
-    pd.DataFrame({"seed": [1], "qx": 4.3, "qy": 4.3, "current": 0, "beta_max_x": 430}).to_csv(
+    assert {"beta_max_x", "emittance_y", "seed", "beam"} < set(caveat.load(file).inputs_)
+    pd.DataFrame({"seed": [1], "beam": 1, "qx": 4.3, "qy": 4.3, "current": 0, "beta_max_x": 430}).to_csv(
         tmp_path / "new.csv"
     )
     found = []

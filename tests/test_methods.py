@@ -58,8 +58,6 @@ def test_every_method_saves_loads_and_gives_verdicts(method, tmp_path):
     again = caveat.load(tmp_path / "model.caveat")
     pd.testing.assert_frame_equal(again.estimate(asked).to_frame(), estimate.to_frame())
     np.testing.assert_allclose(again.estimate(asked[1:2]).std, estimate.std[1:2], rtol=1e-4)
-    near = model.estimate_difference(asked[:1], asked[:1] + 1e-3)
-    assert (near.epistemic <= 0.2 * estimate.epistemic[:1]).all() or method == "constant"
 
 
 @pytest.mark.parametrize("method", ["bagging", "bootstrap", "dropout", "mixed", "epochs"])
@@ -208,9 +206,13 @@ def test_laplace_agrees_with_derivatives_taken_row_by_row():
 def test_calibrated_bars_cover(method):
     x, y = table(2500, noise=0.2)
     several = {"members": 6} if method in ("bagging", "bootstrap", "mixed") else {}
-    model = default(method=method, steps=60, width=12, depth=2, rehearse=False, **several).fit(x, y)
+    model = default(
+        method=method, steps=60, width=12, depth=2, network="relu", rehearse=False, **several
+    ).fit(x, y)
     new, truth = table(3000, seed=1, noise=0.2)
     assert 0.86 < coverage(model.estimate(new), truth) < 0.94
+    noise = np.random.default_rng(2).normal(0, 0.2 * 2**0.5, len(new))
+    assert coverage(model.estimate_difference(new, new + 1e-4), noise) > 0.84
 
 
 def test_agreement_is_pearson_and_the_rms_of_log_ratios():

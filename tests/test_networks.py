@@ -158,6 +158,21 @@ def test_a_row_has_the_same_bar_in_any_batch_wherever_the_module_keeps_its_rows(
     np.testing.assert_allclose(model.estimate(NEW[:3]).std, model.estimate(NEW).std[:3], rtol=1e-4)
 
 
+class Bare(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weights = nn.Parameter(torch.linspace(-1, 1, 60).reshape(3, 20))
+
+    def forward(self, x):
+        return (x @ self.weights).tanh().mean(dim=1)
+
+
+def test_no_member_starts_from_weights_that_may_have_seen_its_held_out_rows():
+    model = default(network=Bare(), members=4, steps=1, learning_rate=1e-6, rehearse=False).fit(X, Y)
+    members = model.model_.ensemble.networks[0].trainable()["own/weights"].flatten(1)
+    assert np.abs(np.corrcoef([*members, np.linspace(-1, 1, 60)]) - np.eye(5)).max() < 0.5
+
+
 class AlwaysRandom(nn.Linear):
     def forward(self, x):
         return super().forward(x) + torch.rand(1)
@@ -172,6 +187,9 @@ class AlwaysRandom(nn.Linear):
         ({"network": nn.Linear(3, 2)}, r"got \(2, 2\) for 2 rows"),
         ({"network": AlwaysRandom(3, 1)}, "same answer twice"),
         ({"network": module(), "trained": True, "steps": 5}, "trained already"),
+        ({"network": nn.LazyLinear(1)}, "lazy layers"),
+        ({"network": module().requires_grad_(False)}, "or else trained=True"),
+        ({"network": module(), "batch_size": 1}, "failed on 1 row"),
         ({"trained": True}, "needs your module"),
     ],
 )

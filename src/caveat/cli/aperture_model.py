@@ -114,7 +114,7 @@ def _by_rows(
     """A transformer answers ray by ray, and needs the optics too."""
     import numpy as np
 
-    from caveat.aperture.surrogate.data import NOMINAL_EMITTANCE, find_threshold
+    from caveat.aperture.surrogate.data import find_threshold
     from caveat.aperture.surrogate.paper import ray_rows
     from caveat.aperture.surrogate.queries import EMITTANCES, read_emittances
     from caveat.surrogate import load
@@ -122,19 +122,18 @@ def _by_rows(
     model = load(path)
     if not turns:
         raise CaveatError("A transformer's prediction needs --turns; got none.")
-    if EMITTANCES[0] in model.inputs_:
-        settings = settings.assign(
-            **dict(zip(EMITTANCES, read_emittances(settings, emittance, NOMINAL_EMITTANCE).T, strict=True))
-        )
-    elif emittance or EMITTANCES[0] in settings:
-        raise CaveatError("This transformer learned one emittance only; got another.")
-    if names := model.model_.inputs.columns.categories.get("threshold"):
-        # The lattice's own limit is in metres, and so is the last that is not in σ.
-        names = sorted(names, key=lambda name: "sigma" not in name)
-        settings = settings.assign(threshold=names[find_threshold(names, threshold)])
-    elif threshold is not None:
-        raise CaveatError("This transformer learned one threshold only; got --threshold.")
-    angles = np.unique(model.model_.sample.numbers.get("angle", [np.pi / 4]))
+    if not {*EMITTANCES, "threshold"} <= set(model.inputs_):
+        raise CaveatError(f"{path} must be a model of `caveat aperture fit`; got one for `caveat predict`.")
+    columns = model.model_.inputs.columns
+    # One that learned many emittances or thresholds does not know which the scan was made for.
+    emittances = read_emittances(settings, emittance, columns.constants.get(EMITTANCES[0]))
+    names = columns.categories["threshold"]
+    if threshold is None and len(names) > 1:
+        raise CaveatError(f"This transformer needs --threshold, one of {', '.join(names)}; got none.")
+    settings = settings.assign(
+        **dict(zip(EMITTANCES, emittances.T, strict=True)), threshold=names[find_threshold(names, threshold)]
+    )
+    angles = np.unique(model.model_.sample.numbers["angle"])
     rows = ray_rows(settings, angles, turns)
     return rows[[name for name in rows if name in ("config", "angle", "turns", *model.inputs_)]].join(
         model.estimate(rows).to_frame(level)

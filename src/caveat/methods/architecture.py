@@ -12,6 +12,7 @@ from caveat.methods.learner import Task, torch_generator
 from caveat.methods.recipe import DROPPED, Recipe
 from caveat.networks import Custom, Perceptrons, Rectifiers, Transformers
 from caveat.networks.body import Body
+from caveat.networks.custom import check_module
 from caveat.networks.transformer import Size
 from caveat.tables.frames import listing
 from caveat.training.loop import Schedule
@@ -47,6 +48,8 @@ def gradient_settings(recipe: Recipe) -> GradientSettings:
 class Architecture:
     def __init__(self, task: Task, recipe: Recipe, supplied: Supplied) -> None:
         self.data, self.recipe, self.supplied = task.data, recipe, supplied
+        if supplied.module is not None:
+            check_module(supplied.module)
         self.usual = GradientLearner(task, gradient_settings(recipe))
 
     def build(self, members: int, rng: np.random.Generator) -> Body:

@@ -22,7 +22,6 @@ from caveat.networks.body import Body
 from caveat.progress import Advance, part
 from caveat.training.data import TrainingSet
 from caveat.training.loop import Schedule, train
-from caveat.training.losses import residual
 
 PASSES = {"dropout": 128, "mixed": 16}
 SNAPSHOT_RATE = 0.1
@@ -82,7 +81,7 @@ class PublishedLearner:
         used, asked = cut_masks(cuts, 1, self.task.data.x)
         schedule = self.schedule
         steps = self.best_step if thorough else min(self.best_step, math.ceil(schedule.steps / 2))
-        batch_size = schedule.batch_size if thorough else math.ceil(schedule.batch_size / 2)
+        batch_size = schedule.batch_size if thorough else schedule.batch_size // 2 + 1
         network = self.architecture.build(len(used), self.task.rng(22))
         schedule = replace(schedule, steps=steps, batch_size=batch_size)
         self._train(network, self.task.data.unaugmented, used, schedule, None, advance)
@@ -196,7 +195,9 @@ class PublishedLearner:
         """Adds what rests on the held-out error, and gives the held-out predictions."""
         method, sample = self.recipe.method, self.sample
         held_out = self.sampling.predict(self.network, sample.x, self.asked)
-        squared = residual(held_out.mean, sample.y, sample.censored).square().nanmean(dim=0) + 1e-18
+        squared = (sample.y - held_out.mean).masked_fill(sample.censored, torch.nan).square().nanmean(
+            dim=0
+        ) + 1e-18
         if not squared.isfinite().all() or not held_out.mean.isfinite().all():
             raise CaveatError(
                 "The module must give finite answers for these rows; got NaN or infinity."
@@ -207,7 +208,11 @@ class PublishedLearner:
             self._update(variance=squared.numpy())
         if method == "laplace":
             data = self.task.data.rows(self.counts[0] > 0)
-            self._update(curvature=Curvature.fit(self.network, data.x, ~data.y.isnan(), squared, self.rng))
+            self._update(
+                curvature=Curvature.fit(
+                    self.network, data.x, ~(data.y.isnan() | data.censored), squared, self.rng
+                )
+            )
         if method in ("constant", "laplace"):
             held_out = self.sampling.predict(self.network, sample.x)
         if not held_out.noise.any():

@@ -67,13 +67,20 @@ class Sampling(Record):
         return Prediction(mean, noise, spread, variance.double())
 
     def covariance(self, network: Body, x: Tensor, other: Tensor) -> Tensor:
-        """Of the model's doubt between paired rows: (rows, targets)."""
+        """Of the model's doubt between paired rows: (rows, targets).
+
+        Dropout's spread stands in for noise too, so between different rows only the networks' counts.
+        """
         if self.curvature is not None:
             pairs = zip(*(self.curvature.whitened(network, side) for side in (x, other)), strict=True)
             return torch.cat([(first * second).sum(dim=2) for first, second in pairs])
+        passes = 1 if x is other else self.passes
         streams = zip(self.stream(network, x), self.stream(network, other), strict=True)
         return torch.cat(
-            [(_about_mean(one.mean) * _about_mean(two.mean)).mean(dim=0) for one, two in streams]
+            [
+                (_about_mean(one.mean, passes) * _about_mean(two.mean, passes)).mean(dim=0)
+                for one, two in streams
+            ]
         )
 
     def _passes(self, network: Body, index: int, x: Tensor) -> Members:
@@ -126,5 +133,6 @@ def _joined(parts: list[Members], dim: int) -> Members:
     return Members(*(torch.cat(each, dim) if each[0].ndim else each[0] for each in zip(*parts, strict=True)))
 
 
-def _about_mean(values: Tensor) -> Tensor:
-    return values.double() - values.double().mean(dim=0)
+def _about_mean(values: Tensor, averaged: int) -> Tensor:
+    values = values.double().unflatten(0, (-1, averaged)).mean(dim=1)
+    return values - values.mean(dim=0)

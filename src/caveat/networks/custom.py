@@ -14,6 +14,8 @@ from caveat.networks.harness import Harness
 
 OWN = "own/"
 """Marks the module's tensors among the buffers, whose names can hold no dot."""
+FEW_WEIGHTS = 16
+"""So few, such as a formula's constants, cannot remember rows, and keep their starting values."""
 
 
 class Custom(Body):
@@ -34,17 +36,16 @@ class Custom(Body):
     def initial(
         cls, module: nn.Module, members: int, inputs: int, targets: int, generator: torch.Generator
     ) -> Self:
-        """Each member resets the layers that can be reset. Frozen weights keep their values."""
-        frozen = {name: value for name, value in module.named_parameters() if not value.requires_grad}
+        """Each member starts afresh, as the module's own weights may have seen the held-out rows."""
+        if not any(each.requires_grad for each in module.parameters()):
+            raise CaveatError(
+                "network needs weights to train, or else trained=True; got none that can change."
+            )
         states = []
         for seed in torch.randint(2**62, (members,), generator=generator).tolist():
-            fresh = copy.deepcopy(module).cpu()
-            with torch.random.fork_rng(devices=[]):
+            with torch.random.fork_rng(devices=[]), torch.no_grad():
                 torch.default_generator.manual_seed(seed)
-                for layer in fresh.modules():
-                    if callable(reset := getattr(layer, "reset_parameters", None)):
-                        reset()
-            states.append(_tensors(fresh) | frozen)
+                states.append(_afresh(module))
         return cls._of(module, states, inputs, targets, {})
 
     @classmethod
@@ -115,6 +116,30 @@ class Custom(Body):
         if "fixed" in weights:
             mean = (mean - weights["target_centre"][0]) / weights["target_scale"][0]
         return point_estimates(mean)
+
+
+def _afresh(module: nn.Module) -> dict[str, Tensor]:
+    """Frozen weights stay. Those that no layer resets are drawn with their own mean and spread."""
+    fresh = copy.deepcopy(module).cpu()
+    for layer in fresh.modules():
+        for name in ("reset_parameters", "_reset_parameters"):
+            if callable(reset := getattr(layer, name, None)):
+                reset()
+    for given, new in zip(module.parameters(), fresh.parameters(), strict=True):
+        if not given.requires_grad:
+            new.copy_(given)
+        elif new.numel() > FEW_WEIGHTS and torch.equal(new, given.cpu()):
+            new.normal_(float(new.mean()), float(new.std()))
+    return _tensors(fresh)
+
+
+def check_module(module: nn.Module) -> None:
+    if any(map(nn.parameter.is_lazy, module.parameters())):
+        raise CaveatError("network must know its sizes; got lazy layers. Call it once on a row first.")
+    try:
+        copy.deepcopy(module)
+    except (RuntimeError, TypeError) as error:
+        raise CaveatError(f"network must be a module that can be copied; it failed: {error}") from error
 
 
 def _to_user_units(x: Tensor, weights: Mapping[str, Tensor]) -> Tensor:

@@ -52,7 +52,10 @@ class Harness(nn.Module):
         named = {f"module.{name}": tensor for name, tensor in weights.items()}
         with _SWAPPING:
             self.module.train(training)
-            return functional_call(self, named, (x.to(self.dtype), masks))
+            try:
+                return functional_call(self, named, (x.to(self.dtype), masks))
+            except ValueError as error:
+                raise CaveatError(f"network failed on {x.shape[0]} row(s): {error}") from error
 
     def forward(self, x: Tensor, masks: list[Tensor | None]) -> Tensor:
         passes = max((len(mask) for mask in masks if mask is not None), default=0)

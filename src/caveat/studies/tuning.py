@@ -97,6 +97,8 @@ def tune(
                 break
             trial = study.ask()
             settings = _suggest(trial, checked, "loss" in options, lines[0]["seconds"] / seconds)
+            if not settings:
+                break
             score = attempt(settings, min(limit, max(LONGEST_SHARE * seconds, 2 * lines[0]["seconds"])))
             # The sampler learns to keep away from what fails or takes too long.
             study.tell(trial, math.log(100 * first if math.isnan(score) else score))

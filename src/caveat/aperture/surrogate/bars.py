@@ -41,10 +41,14 @@ class Bars(Record):
         any_seed: Moments,
         truth: Truth,
         surplus: float,
+        seed_factor: float,
         step: float,
         rng: np.random.Generator,
     ) -> Self:
-        """`surplus` is the share of the spread by which the held-out members are worse than all."""
+        """`surplus` is the share of the spread by which the held-out members are worse than all.
+
+        `seed_factor` multiplies what not knowing the seed costs among the tracked ones.
+        """
         lengths, order = np.isfinite(truth.da).sum(axis=1), rng.permutation(len(truth.da))
         rows = np.concatenate([order[lengths[order] == each][:MAX_ROWS] for each in np.unique(lengths)])
         y, censored = torch.tensor((truth.da[rows] - 0.5) / UNIT), torch.tensor(truth.censored[rows])
@@ -62,11 +66,13 @@ class Bars(Record):
         known, unknown = ((each.centre.numpy() - exact) for each in (held_out, any_seed))
         misses = np.abs((exact[rows] - 0.5) / UNIT - checked.mean)
         covered = misses <= checked.scale * special.stdtrit(calibration.dof, 0.95)
+        # Lower bounds alone can set no upper one.
+        groups = np.array([len(np.unique(truth.groups[each])) for each in np.isfinite(exact).T])
         return cls(
-            calibration=calibration,
-            any_seed=np.nanmean(unknown**2 - known**2, axis=0).clip(min=0),
-            mae=np.nanmean(np.abs(known), axis=0),
-            coverage=covered.sum(axis=0) / np.isfinite(misses).sum(axis=0),
+            calibration=calibration.model_copy(update={"groups": np.minimum(calibration.groups, groups)}),
+            any_seed=seed_factor * np.nan_to_num(_average(unknown**2 - known**2)).clip(min=0),
+            mae=_average(np.abs(known)),
+            coverage=_average(np.where(np.isnan(misses), np.nan, covered)),
         )
 
     def at(self, bins: np.ndarray) -> Calibration:
@@ -80,6 +86,11 @@ class Bars(Record):
         squared = self.at(bins).squared_scale(blended, torch.zeros(len(blended.mean))) * UNIT**2
         noise = squared * blended.noise / (blended.noise + blended.doubt + 1e-300)
         return squared.reshape_as(moments.centre).numpy(), noise.reshape_as(moments.centre).numpy()
+
+
+def _average(values: np.ndarray) -> np.ndarray:
+    """Over the rows that are not NaN, with no warning if there are none."""
+    return torch.from_numpy(values).nanmean(dim=0).numpy()
 
 
 def _blended(moments: Moments) -> Blended:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -15,12 +16,15 @@ from caveat.tables.frames import find_column, listing, refuse_cells, to_numbers
 from caveat.tables.reading import read_table
 
 LABELS = ("beam", "seed")
+TUNES = ("qx", "qy")
+EMITTANCES = ["emittance_x", "emittance_y"]
 OF_RAY = ("threshold", "angle", "turns", "da", "censored")
 NO_SETTINGS = ("config", "shift", *OF_RAY)
 PAPER_FEATURES = ("alpha_max_", "beta_max_", "phase_advance_", "dqx_d", "dqy_d", "d2q")
 """How their names begin."""
 EMITTANCE = "geometric_emittance"
 NOMINAL_EMITTANCE = 2.5e-6
+LARGEST_EMITTANCE = 0.01
 ONLY_THRESHOLD = "limit"
 CONFIGURATIONS_AT_ONCE = 200
 MAX_CELLS = 500_000_000
@@ -96,7 +100,20 @@ class ApertureData:
     @classmethod
     def of_rays(cls, rays: pd.DataFrame, emittance: float = NOMINAL_EMITTANCE) -> Self:
         rays = _checked(rays)
+        if stated := rays.columns.intersection(EMITTANCES).tolist():
+            emittance, *others = np.unique(rays[stated]).tolist()
+            if others or not 0 < emittance < LARGEST_EMITTANCE:
+                raise CaveatError(
+                    "A table's apertures must be for one emittance in both planes, in metres; "
+                    f"got {listing([f'{each:g}' for each in (emittance, *others)], 3)}."
+                )
+            rays = rays.drop(columns=stated)
         names = [name for name in rays if name not in NO_SETTINGS]
+        for name, along in product(names, ("angle", "turns")):
+            if rays[name].nunique() > 1 and (rays.groupby(along)[name].nunique() == 1).all():
+                raise CaveatError(
+                    f"Every other column counts as a setting; got {name!r}, which follows {along}."
+                )
         keys = [name for name in rays if name not in OF_RAY]
         config = rays.groupby(keys, sort=False).ngroup().to_numpy()
         threshold, thresholds = pd.factorize(rays.threshold, sort=False)
@@ -192,7 +209,7 @@ def _parts(source: Origin) -> Iterable[ApertureData]:
 
 def _checked(table: pd.DataFrame) -> pd.DataFrame:
     """With the columns under their usual names, and numbers in all but `threshold` and `config`."""
-    usual = {name.casefold(): name for name in (*NO_SETTINGS, *LABELS, "qx", "qy")}
+    usual = {name.casefold(): name for name in (*NO_SETTINGS, *LABELS, *TUNES, *EMITTANCES)}
     for name in ("angle", "turns", "da"):
         find_column(table, name)
     table = table.rename(columns=lambda name: usual.get(str(name).strip().casefold(), name))

@@ -8,14 +8,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from caveat.aperture.surrogate.data import EMITTANCE, ApertureData
+from caveat.aperture.surrogate.data import EMITTANCE, TUNES, ApertureData
 from caveat.aperture.surrogate.hazard import ANY_SEED, OWN_COLUMNS, Hazards
 from caveat.records import Array, Record
 
 RAYS_AT_ONCE = 1024
 """Counting each member's."""
 FARTHEST = 100.0
-TUNES = ["qx", "qy"]
 DETUNING = ["dqx_djx", "dqx_djy", "dqx_djy", "dqy_djy"]
 
 
@@ -50,7 +49,7 @@ class Encoding(Record):
 
     def configurations(self, settings: pd.DataFrame) -> Tensor:
         """The network's rows, at an angle of zero."""
-        tunes = settings.reindex(columns=TUNES, fill_value=0.3).to_numpy(float, copy=True)
+        tunes = settings.reindex(columns=list(TUNES), fill_value=0.3).to_numpy(float, copy=True)
         # Counted from the integer below the training data, so that a row past the next one is not wrapped.
         for column, name in zip(tunes.T, TUNES, strict=True):
             column -= np.floor(self.centre[self.numbers.index(name)] if name in self.numbers else column)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy import special
 from torch import Tensor
 
 from caveat.aperture.surrogate.bars import Bars, Truth
@@ -34,6 +35,8 @@ WIDTH = 48
 BATCH_SIZE = 128
 LEARNING_RATE = 0.02
 SEED_DROPOUT = 0.3
+ALIKE_RUNS = 0.02
+"""Turn bins share a scout if their configurations differ by no more than this share."""
 MAX_CALIBRATED = 2000
 MAX_WATCHED_RAYS = 3000
 INDEPENDENCES = (0.0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.6, 1.0)
@@ -50,7 +53,7 @@ def fit_state(data: ApertureData, steps: int | None, seed: int, device: str, pro
         data.da[:, 0] / encoding.radius,
         data.censored[:, 0],
     )
-    scout = _fit_scout(data, seed, device, progress)
+    scouts = _fit_scouts(data, seed, device, progress)
 
     calibrated = _calibration_sample(data, rng)
     withheld = np.isin(np.arange(groups.max() + 1), groups[calibrated])
@@ -94,13 +97,14 @@ def fit_state(data: ApertureData, steps: int | None, seed: int, device: str, pro
                 unknown[name].by_row(),
                 truth,
                 surplus,
+                _new_seed_factor(_seed_count(data)),
                 step * (name in (RAYS, SMALLEST)),
                 rng,
             )
             for name, truth in truths.items()
         }
     law = ScalingLaw.fit(data.turns, truths[MEAN].da)
-    fixed = data.settings.drop(columns=[*data.numbers, "seed"], errors="ignore")
+    fixed = data.settings.drop(columns=data.numbers)
     return State(
         encoding=encoding,
         network=network,
@@ -108,11 +112,11 @@ def fit_state(data: ApertureData, steps: int | None, seed: int, device: str, pro
         turns=data.turns,
         threshold=data.thresholds[0],
         emittance=data.emittance,
-        edge=float(data.da[data.censored].min()) if data.censored.any() else None,
+        edge=float(data.da[data.censored].max()) if data.censored.any() else None,
         independence=independence,
         bars=bars,
         law=law and law.rehearsed(data.turns, known[MEAN].centre.numpy(), truths[MEAN].da),
-        scout=scout,
+        scouts=scouts,
         fixed={name: column.iloc[0] for name, column in fixed.items() if column.nunique() == 1},
         ranges={name: (data.settings[name].min(), data.settings[name].max()) for name in data.numbers},
         configurations=len(data),
@@ -121,13 +125,13 @@ def fit_state(data: ApertureData, steps: int | None, seed: int, device: str, pro
 
 def _with_enough_groups(data: ApertureData) -> ApertureData:
     """Drops the turn bins that too few settings reached, and the configurations that are then empty."""
-    exact = (np.isfinite(data.da[:, 0]) & ~data.censored[:, 0]).all(axis=1) & data.representative[:, None]
+    exact = (np.isfinite(data.da[:, 0]) & ~data.censored[:, 0]).any(axis=1) & data.representative[:, None]
     groups = data.groups
     counts = np.array([len(np.unique(groups[rows])) for rows in exact.T])
     if not (bins := counts >= MIN_GROUPS).any():
         raise CaveatError(
-            f"An aperture model needs {MIN_GROUPS} different settings, with every ray tracked and none "
-            f"censored; got {counts.max()}."
+            f"An aperture model needs {MIN_GROUPS} different settings with a ray that is not censored; "
+            f"got {counts.max()}."
         )
     data = replace(data, turns=data.turns[bins], da=data.da[..., bins], censored=data.censored[..., bins])
     return data.select(np.isfinite(data.da).any(axis=(1, 2, 3)))
@@ -216,20 +220,35 @@ def _radial_step(da: np.ndarray) -> float:
     return float(np.median(np.diff(values))) if len(values) > 1 else 0.0
 
 
-def _fit_scout(data: ApertureData, seed: int, device: str, progress: bool) -> Contents:
-    means = data.da[:, 0].mean(axis=1)
-    tracked = np.isfinite(means).sum(axis=0)
-    longest = np.flatnonzero(tracked >= 0.9 * tracked.max())[-1]
-    settings = data.settings.drop(columns="seed", errors="ignore")
-    scout = Surrogate(
-        network="mlp",
-        inputs=list(settings),
-        categorical=["beam"] * ("beam" in settings),
-        log_target=False,
-        members=4,
-        device=device,
-        random_state=seed,
-        progress=progress,
-    )
-    scout.fit(settings, means[:, longest], data.groups, representative=data.representative)
-    return scout.contents_
+def _fit_scouts(data: ApertureData, seed: int, device: str, progress: bool) -> dict[int, Contents]:
+    """One for each length of run, as long runs may cover only a part of the settings."""
+    means = torch.from_numpy(data.da[:, 0]).nanmean(dim=1).numpy()
+    tracked, scouts, start = np.isfinite(means).sum(axis=0), {}, 0
+    settings = data.settings.drop(columns="seed") if _seed_count(data) > 1 else data.settings
+    while start < len(tracked):
+        differing = (np.isfinite(means) != np.isfinite(means[:, start, None])).sum(axis=0)
+        end = start + int(np.argmax(np.append(differing[start:] > ALIKE_RUNS * tracked[start], True)))
+        scout = Surrogate(
+            network="mlp",
+            inputs=list(settings),
+            categorical=["beam"] * ("beam" in settings),
+            log_target=False,
+            members=4,
+            device=device,
+            random_state=seed,
+            progress=progress,
+        )
+        scout.fit(settings, means[:, end - 1], data.groups, representative=data.representative)
+        scouts[int(data.turns[end - 1])], start = scout.contents_, end
+    return scouts
+
+
+def _seed_count(data: ApertureData) -> int:
+    return data.settings.seed.nunique() if "seed" in data.settings else 0
+
+
+def _new_seed_factor(seeds: int) -> float:
+    """From the variance among the tracked seeds to a squared scale that holds for one more."""
+    if seeds < 2:
+        return 1.0
+    return (seeds + 1) / (seeds - 1) * float(special.stdtrit(seeds - 1, 0.95) / special.ndtri(0.95)) ** 2

@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
@@ -35,6 +36,8 @@ class Hazards(Body):
     kind = "aperture hazards"
     turns: Tensor
     """The turn bins of training."""
+    knots: Tensor
+    """Some of those. Between them the odds are straight in ln ln N, as the scaling law is."""
     detuning: Tensor
     seeds: Tensor
     """(members, 1, 1 + seeds, numbers): what the network has learned of each set of field errors."""
@@ -63,6 +66,7 @@ class Hazards(Body):
 
         state = {
             "turns": torch.from_numpy(turns),
+            "knots": torch.from_numpy(_knots(turns)),
             "detuning": detuning.float().repeat(members, 1, 1, 1),
             "seeds": torch.zeros(members, 1, 1 + seeds, SEED_NUMBERS),
             "of_ray": dense(of_ray + 1, width, of_ray + of_point),
@@ -99,7 +103,7 @@ class Hazards(Body):
 
         # Each later knot can only add to the odds of a loss, so the aperture never rises with the turns.
         knots = torch.cat([2 * first + 8 * radius - 8, functional.softplus(later)], dim=1)
-        ramps = _ramps(int(self.turns[0]), int(self.turns[-1]), knots.shape[1], turns)
+        ramps = _ramps(self.knots.tolist(), turns)
         odds = _left(_interpolation(), _left(ramps, knots.flatten(2)).unflatten(2, (RADII, -1)))
         return _left(-torch.ones(CELLS, CELLS).tril(), functional.softplus(odds)).permute(0, 3, 1, 2)
 
@@ -148,8 +152,19 @@ def _interpolation() -> Tensor:
         return functional.interpolate(torch.eye(RADII)[None], CELLS, mode="linear")[0].T
 
 
-def _ramps(first: int, last: int, knots: int, turns: tuple[int, ...]) -> Tensor:
-    """(turns, knots). The knots are evenly spaced in ln ln N, in which the scaling law is a straight line."""
-    start, end, *places = np.log(np.log(np.array([first, last, *turns]) + 2.0))
-    rises = [(places - low) / (high - low) for low, high in pairwise(np.linspace(start, end, knots))]
+def _knots(turns: np.ndarray) -> np.ndarray:
+    """Drops the bin whose neighbours are closest, until few are left."""
+    while len(turns) > MAX_TURN_KNOTS:
+        places = _places(turns)
+        turns = np.delete(turns, 1 + np.argmin(places[2:] - places[:-2]))
+    return turns
+
+
+def _ramps(knots: list[int], turns: tuple[int, ...]) -> Tensor:
+    """(turns, knots): how much of each knot's rise a turn count has."""
+    rises = [(_places(turns) - low) / (high - low) for low, high in pairwise(_places(knots))]
     return torch.tensor(np.clip([np.ones(len(turns)), *rises], 0, 1).T, dtype=torch.float32)
+
+
+def _places(turns: ArrayLike) -> np.ndarray:
+    return np.log(np.log(np.add(turns, 2.0)))

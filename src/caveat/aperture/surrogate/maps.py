@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from caveat.aperture.surrogate.data import TUNES
 from caveat.aperture.surrogate.model import ApertureModel
 from caveat.errors import CaveatError
 from caveat.estimate import DEFAULT_LEVEL
@@ -15,7 +16,6 @@ from caveat.report.page import Page
 from caveat.tables.frames import listing
 from caveat.verdicts import UNRELIABLE
 
-TUNES = ("qx", "qy")
 MAX_POINTS = 1001
 LABELS = {"da_mean_pred": "mean aperture (σ)", "da_mean_std": "its standard deviation (σ)"}
 

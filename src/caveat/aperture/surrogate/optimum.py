@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy.stats import qmc
 
-from caveat.aperture.surrogate.maps import TUNES, Where, add_tune_map, check_where, tune_map
+from caveat.aperture.rays import threshold_names
+from caveat.aperture.surrogate.data import ONLY_THRESHOLD, TUNES
+from caveat.aperture.surrogate.maps import Where, add_tune_map, check_where, tune_map
 from caveat.aperture.surrogate.model import ApertureModel
 from caveat.errors import CaveatError
 from caveat.estimate import DEFAULT_LEVEL
 from caveat.files import PathLike
 from caveat.report.page import Page
+from caveat.tables.frames import listing
 from caveat.verdicts import UNRELIABLE, VERDICTS
 
 if TYPE_CHECKING:
@@ -54,7 +57,13 @@ def optimise(
     low, high = np.array(list(free.values())).T
     turns, rng = turns or int(state.turns[-1]), np.random.default_rng(random_state)
     beams = pd.DataFrame({"beam": [at["beam"]] if "beam" in at else state.encoding.beams})
-    seeds = [at["seed"]] if "seed" in at else seeds or sorted({seed for _, seed in state.encoding.seeds})
+    seeds = (
+        [at["seed"]]
+        if "seed" in at
+        else sorted({seed for _, seed in state.encoding.seeds})
+        if seeds is None
+        else list(seeds)
+    )
 
     def judged(shares: np.ndarray, cases: pd.DataFrame, rough: bool) -> pd.DataFrame:
         """Sorted, with each point's position in `shares` as the index. Unreliable ones are left out."""
@@ -108,6 +117,13 @@ def confirm(
         raise CaveatError(
             f"The study's emittance must be {model.state.emittance:g}; got {study.scan.emittance:g}."
         )
+    if lacking := [name for name in model.settings if name not in study.space]:
+        raise CaveatError(f"The study must have the model's settings; got no {listing(lacking)}.")
+    threshold = model.state.threshold
+    if threshold.endswith("sigma") and threshold not in threshold_names(study.scan, 1.0):
+        raise CaveatError(
+            f"The study must have the model's threshold, {threshold}; got {study.scan.thresholds}."
+        )
     available: Any = study.space["seed"]
     labels = {
         "beam": beams or study.space["beam"],
@@ -120,9 +136,7 @@ def confirm(
         raise CaveatError(
             f"Every finalist must be tracked; {len(lost)} runs did not finish. Run again to retry."
         )
-    threshold = (
-        model.state.threshold if model.state.threshold in result.thresholds else result.threshold(None)
-    )
+    threshold = result.threshold(None if threshold == ONLY_THRESHOLD else threshold)
     rays = result.apertures(thresholds=threshold, turns=int(finalists.turns.iloc[0])).groupby("config").da
     tracked = (rays.mean() if quantity == "mean" else rays.min()).reindex(
         result.planned.config, fill_value=0.0

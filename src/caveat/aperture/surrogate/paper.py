@@ -12,7 +12,7 @@ from caveat.aperture.surrogate.data import EMITTANCE, LABELS, ApertureData
 from caveat.aperture.surrogate.emittance import emittance_factor
 from caveat.surrogate import Surrogate
 
-EMITTANCES = np.geomspace(0.25e-6, 50e-6, 12)
+TRAINING_EMITTANCES = np.geomspace(0.25e-6, 50e-6, 12)
 """Evenly spaced on a log scale; on a linear one, no value would lie near the nominal 2.5 µm."""
 PLANE_SPREAD = 0.1
 CANDIDATES = 16
@@ -53,9 +53,8 @@ class PaperRows:
         whole = not self.augmented and np.isfinite(data.da).sum() <= rows
         table = self.table() if whole else self.draw(np.sort(np.arange(rows) % len(data)), rng)
         configs = table.config.to_numpy()
-        inputs = [
-            name for name in table.columns.drop(["config", "da", "censored"]) if table[name].nunique() > 1
-        ]
+        # Even what never varies, so that a prediction for another value is not trusted.
+        inputs = list(table.columns.drop(["config", "da", "censored"]))
 
         def augment(positions: np.ndarray, rng: np.random.Generator) -> tuple[Any, Any, Any]:
             fresh = self.draw(configs[positions], rng)
@@ -86,7 +85,7 @@ class PaperRows:
         ]
         if not self.augmented:
             return cells, np.full((2, *shape), data.emittance), data.da[*cells]
-        horizontal = rng.choice(EMITTANCES, shape)
+        horizontal = rng.choice(TRAINING_EMITTANCES, shape)
         emittances = np.array([horizontal, horizontal * rng.normal(1, PLANE_SPREAD, shape).clip(0.5, 1.5)])
         return (
             cells,

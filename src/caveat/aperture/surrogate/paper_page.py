@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from caveat.aperture.surrogate.data import ApertureData
-from caveat.aperture.surrogate.maps import TUNES, add_tune_map, tune_map
+from caveat.aperture.surrogate.data import TUNES, ApertureData
+from caveat.aperture.surrogate.maps import add_tune_map, tune_map
 from caveat.aperture.surrogate.model import ApertureModel
 from caveat.report.page import Page
 from caveat.studies.comparison.page import add_comparison

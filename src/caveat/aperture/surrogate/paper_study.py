@@ -138,7 +138,8 @@ def _most_uncertain(
     """
     data = ApertureData.read(*scans).at()
     arguments, options = PaperRows(data, augmented=False).for_fit(HELD_ROWS, np.random.default_rng(seed))
-    options["inputs"] = [name for name in options["inputs"] if name not in data.optics]
+    options["inputs"] = [*data.settings, "angle", "turns"]
+    options["categorical"].remove("threshold")
     model = Surrogate("dropout", passes=32, calibrate=False, random_state=seed, progress=progress, **options)
     model.fit(**arguments)
 

@@ -4,23 +4,29 @@ import numpy as np
 import pandas as pd
 
 from caveat.aperture.surrogate.emittance import emittance_factor
-from caveat.aperture.surrogate.hazard import ANY_SEED, Hazards
+from caveat.aperture.surrogate.hazard import ANY_SEED, CELLS, Hazards
 from caveat.aperture.surrogate.state import MEAN, RAYS, ROUGH, SMALLEST, State, moments, rough_angles
 from caveat.aperture.surrogate.surface import Band, Surface
 from caveat.aperture.surrogate.survival import Moments
 from caveat.estimate import Estimate
 from caveat.verdicts import EXTRAPOLATED, TRUSTED, UNRELIABLE
 
+BETWEEN_BINS = 0.25
+"""The error midway between two turn bins, as a share of the fall from one to the other."""
+WIDE_GAP = 6.0
+"""A ratio of turns, above the largest in the default bins."""
+ENOUGH_SEEDS = 5
+
 
 def predict_surface(
     state: State,
     settings: pd.DataFrame,
-    scouted: Estimate,
+    scouted: list[Estimate],
     turns: np.ndarray,
     emittances: np.ndarray,
     rough: bool,
 ) -> Surface:
-    """`scouted` is the scout's estimate for `settings`, and `emittances` is (configurations, 2)."""
+    """`scouted` is a scout's estimate for each of `turns`, and `emittances` is (configurations, 2)."""
     assert isinstance(state.network, Hazards)
     encoding, last = state.encoding, state.turns[-1]
     angles = rough_angles(state.angles) if rough else state.angles
@@ -30,19 +36,23 @@ def predict_surface(
 
     law = state.law if (turns > last).any() else None
     within = np.minimum(turns, last)
-    asked = np.unique([*within, *(law.turns if law else [])])
+    bins = np.searchsorted(state.turns, within)
+    after, before = state.turns[bins], state.turns[np.searchsorted(state.turns, within, side="right") - 1]
+    asked = np.unique([*within, *before, *after, *(law.turns if law else [])])
     x = encoding.configurations(settings).nan_to_num()
     found = moments(state.network, x, angles, asked.tolist(), None if rough else state.independence, stretch)
     ratios = np.ones((len(settings), len(turns)))
     if law:
         ratios = law.ratios(found[MEAN].centre.numpy()[:, np.isin(asked, law.turns)], np.maximum(turns, last))
 
-    # Between bins, the later one's calibration holds: errors grow with the turns.
-    bins, columns = np.searchsorted(state.turns, within), np.searchsorted(asked, within)
+    # Between bins the later one's calibration holds, and nothing showed how the aperture falls.
+    columns, starts, ends = (np.searchsorted(asked, each) for each in (within, before, after))
+    place = np.log(within / before) / np.maximum(np.log(after / before), 1e-12)
+    between = BETWEEN_BINS * 4 * place * (1 - place)
     any_seed = encoding.seed_indices(settings) == ANY_SEED
     # The network's own extrapolation is not rehearsed, so outside the data the scout's whole bar is added.
-    outside = np.where(scouted.trust == TRUSTED, 0.0, scouted.scale[:, 0] / encoding.radius) ** 2
-    blank = np.isnan(scouted.centre[:, 0])
+    outside = np.column_stack([np.where(each.trust == TRUSTED, 0.0, each.scale[:, 0]) for each in scouted])
+    blank = np.isnan(scouted[0].centre[:, 0])
 
     def band(name: str, units: np.ndarray) -> Band:
         """`units` take the network's radius to σ at the wanted emittance."""
@@ -54,7 +64,8 @@ def predict_surface(
             return values[:, None] if name == RAYS else values
 
         centre = own.centre.double().numpy()
-        squared = squared + by_ray(np.outer(any_seed, bars.any_seed[bins]) + outside[:, None])
+        squared = squared + by_ray(np.outer(any_seed, bars.any_seed[bins]) + (outside / encoding.radius) ** 2)
+        squared += (between * (found[name].centre[..., starts] - found[name].centre[..., ends]).numpy()) ** 2
         squared += (centre * by_ray(1 - ratios) * (law.doubt if law else 0)) ** 2
         centre, scale = centre * by_ray(ratios) * units, np.sqrt(squared) * units
         if name == MEAN and stretch is not None:
@@ -77,7 +88,9 @@ def predict_surface(
         return Band(estimate, centre.shape)
 
     largest = found[MEAN].centre if rough else found[RAYS].centre.amax(dim=1)
-    trust, reasons = _verdicts(state, settings, scouted, turns, largest[:, columns].numpy() * encoding.radius)
+    trust, reasons = _verdicts(
+        state, settings, scouted, turns, after / before, largest[:, columns].numpy() * encoding.radius
+    )
     return Surface(
         settings,
         state.angles,
@@ -91,11 +104,16 @@ def predict_surface(
 
 
 def _verdicts(
-    state: State, settings: pd.DataFrame, scouted: Estimate, turns: np.ndarray, largest: np.ndarray
+    state: State,
+    settings: pd.DataFrame,
+    scouted: list[Estimate],
+    turns: np.ndarray,
+    gaps: np.ndarray,
+    largest: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each configuration and turn count, the first of its worst verdicts."""
     trust, reasons = (
-        each[:, None].repeat(len(turns), axis=1) for each in (scouted.trust, scouted.trust_reason)
+        np.column_stack([getattr(each, name) for each in scouted]) for name in ("trust", "trust_reason")
     )
 
     def mark(cells: np.ndarray, verdict: str, reason: str) -> None:
@@ -107,11 +125,12 @@ def _verdicts(
     mark(turns > 1.001 * reach * last, UNRELIABLE, f"{beyond}, further than the fit rehearsed")
     if state.edge is not None:
         mark(
-            largest >= state.edge,
+            largest >= state.edge - state.encoding.radius / CELLS / 2,
             UNRELIABLE,
             f"the aperture reaches the scan's largest radius, {state.edge:g} σ",
         )
     mark(turns > last, EXTRAPOLATED, beyond)
+    mark(gaps > WIDE_GAP, EXTRAPOLATED, "the scan has no turn bin near this count")
     if "seed" in settings:
         unseen = settings.seed.notna().to_numpy() & (state.encoding.seed_indices(settings) == ANY_SEED)
         mark(
@@ -119,4 +138,7 @@ def _verdicts(
             EXTRAPOLATED,
             "this seed was not tracked for this beam, so the bars are for any seed",
         )
+    if 1 < (seeds := len({seed for _, seed in state.encoding.seeds})) < ENOUGH_SEEDS:
+        unknown = state.encoding.seed_indices(settings) == ANY_SEED
+        mark(unknown[:, None], EXTRAPOLATED, f"the bars for any seed rest on only {seeds}")
     return trust, reasons

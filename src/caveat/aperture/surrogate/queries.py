@@ -6,25 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from caveat.aperture.surrogate.data import EMITTANCES, LARGEST_EMITTANCE
 from caveat.errors import CaveatError
 from caveat.tables.frames import find_column, refuse_cells, to_numbers
 
-EMITTANCES = ["emittance_x", "emittance_y"]
-LARGEST_EMITTANCE = 0.01
 MAX_TURNS = 10**12
 
 
-def read_settings(
-    given: pd.DataFrame | Mapping[str, Any], needed: Sequence[str], defaults: Mapping[str, float]
-) -> pd.DataFrame:
+def read_settings(given: Any, needed: Sequence[str], defaults: Mapping[str, float]) -> pd.DataFrame:
     """The needed settings as numbers, then any seed and emittances. `config` is kept as a label."""
-    if not isinstance(given, pd.DataFrame):
-        given = pd.DataFrame(
-            {
-                name: np.atleast_1d(value)
-                for name, value in zip(given, np.broadcast_arrays(*given.values()), strict=True)
-            }
-        )
+    given = _as_table(given)
     if given.empty:
         raise CaveatError("A prediction needs a row of settings; got none.")
     present = {str(name).strip().casefold(): name for name in given}
@@ -49,6 +40,22 @@ def read_settings(
     return table
 
 
+def _as_table(given: Any) -> pd.DataFrame:
+    if isinstance(given, Mapping | pd.Series):
+        try:
+            columns = np.broadcast_arrays(*dict(given).values())
+        except ValueError:
+            raise CaveatError("Settings must be single values, or lists of one length; got others.") from None
+        return pd.DataFrame({name: each.ravel() for name, each in zip(dict(given), columns, strict=True)})
+    if isinstance(given, list) and all(isinstance(each, Mapping) for each in given):
+        return pd.DataFrame(given)
+    if not isinstance(given, pd.DataFrame):
+        raise CaveatError(
+            f"Settings need names, as in a data frame or a dictionary; got {type(given).__name__}."
+        )
+    return given
+
+
 def read_turns(turns: int | Sequence[int] | np.ndarray, least: float, most: float) -> np.ndarray:
     values, most = np.atleast_1d(np.asarray(turns, float)), min(most, MAX_TURNS)
     valid = (values >= least) & (values <= most) & (values == values.round())
@@ -58,13 +65,17 @@ def read_turns(turns: int | Sequence[int] | np.ndarray, least: float, most: floa
     return values.astype(np.int64)
 
 
-def read_emittances(table: pd.DataFrame, given: float | Sequence[float] | None, nominal: float) -> np.ndarray:
+def read_emittances(
+    table: pd.DataFrame, given: float | Sequence[float] | None, nominal: float | None
+) -> np.ndarray:
     """(rows, 2), in metres."""
     columns = [name for name in EMITTANCES if name in table]
     if len(columns) == 1 or (columns and given is not None) or (given is not None and np.size(given) > 2):
         raise CaveatError(
             "Give the emittance once: as one or two values, or as both columns emittance_x and emittance_y."
         )
+    if not columns and given is None and nominal is None:
+        raise CaveatError("This model learned many emittances, and needs one to predict for; got none.")
     values = table[columns].to_numpy() if columns else np.asarray(nominal if given is None else given, float)
     if (wrong := ~((values > 0) & (values < LARGEST_EMITTANCE))).any():
         raise CaveatError(f"An emittance must be in metres, such as 2.5e-6; got {values[wrong][0]:g}.")

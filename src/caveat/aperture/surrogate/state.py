@@ -33,8 +33,11 @@ class State(Record):
     independence: float
     bars: dict[str, Bars]
     law: ScalingLaw | None
-    scout: Contents
-    """An ordinary surrogate of the mean aperture. It maps where the data are, and rehearses leaving them."""
+    scouts: dict[int, Contents]
+    """Ordinary surrogates of the mean aperture, by the last turn bin that each stands for.
+
+    They map where the data are, and rehearse leaving them.
+    """
     fixed: dict[str, float]
     """The settings that never varied."""
     ranges: dict[str, tuple[float, float]]

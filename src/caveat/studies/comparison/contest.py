@@ -12,7 +12,8 @@ import pandas as pd
 from caveat.augmentation import Augment
 from caveat.errors import CaveatError
 from caveat.methods import search
-from caveat.methods.recipe import Measure
+from caveat.methods.architecture import USUAL_DROPOUT
+from caveat.methods.recipe import DROPPED, Measure
 from caveat.progress import Advance, stage
 from caveat.studies.comparison.bars import against_error, estimate_bars, member_bars, with_gaussian_intervals
 from caveat.studies.comparison.result import DEFAULT, Comparison
@@ -43,9 +44,6 @@ class Contest:
         rows = self.split.scored()
         x = self.split.source.frame.iloc[rows.index].set_axis(rows.index)
         rows["plain"] = plain.model.predict_members(x, rate=0)[0]
-        if (lacking := rows.plain.isna()).any():
-            reason = plain.model.estimate(x[lacking]).trust_reason[0]
-            raise CaveatError(f"Every row needs its inputs; in data row {lacking.idxmax() + 1}, {reason}.")
         validation = rows[rows.part == "validation"].sample(frac=1, random_state=0)
         if np.isnan(against_error(validation.assign(sigma=1, mean=1), validation, self.error)[1]).all():
             raise CaveatError(
@@ -100,6 +98,8 @@ class Contest:
 
     def _fit(self, method: str, **options: Any) -> Fit:
         network: dict[str, Any] = self.of_network | ({"depth": None} if method == "laplace" else {})
+        if method in DROPPED and network.get("dropout_rate") == 0:
+            options["prediction_rate"] = USUAL_DROPOUT
         model = Surrogate(method, calibrate=False, **self.of_table, **network, **options)
         return fit_once(self.folder, method, model, *self.split.training(), self.augment)
 

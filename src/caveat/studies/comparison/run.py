@@ -12,6 +12,7 @@ from caveat.files import PathLike
 from caveat.folders import work_folder
 from caveat.methods.search import SEARCH_ROWS
 from caveat.options import Options
+from caveat.preparation import Source
 from caveat.report.page import Page
 from caveat.studies.comparison.contest import Contest
 from caveat.studies.comparison.page import add_comparison
@@ -73,6 +74,8 @@ def compare(
         raise CaveatError(
             f"compare takes the options {', '.join(OF_TABLE + OF_NETWORK)}; got {unknown[0]!r}."
         )
+    if options.get("network") in ("gp", "small"):
+        raise CaveatError(f"compare needs a network with dropout sites; got {options['network']!r}.")
     if search_rows < 2:
         raise CaveatError(f"search_rows must be 2 or more; got {search_rows}.")
     if error not in ERRORS:
@@ -89,7 +92,7 @@ def compare(
     mixed = Surrogate("mixed", members=members, passes=passes, **of_table, **of_network)
     checked = Options.check(mixed.get_params(deep=False))
 
-    split = Split.of(X, y, groups, censored, representative, random_state)
+    split = Split.of(Source.of(X, y, groups, censored, representative), checked)
     by = None if by is None else find_column(split.source.frame, by)
     settings = {
         "comparison": FORMAT_VERSION,
