@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -274,3 +275,11 @@ def test_the_example_file_is_valid_and_its_simulator_runs():
     assert section.build(path.parent)(point)["deflection"] == pytest.approx(
         1000 * 8 / (3 * 210e9 * 0.05e-3 / 12)
     )
+
+
+def test_the_python_in_the_docs_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs" / "campaigns.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    assert list(names["answers"].source) == ["surrogate", "simulation"]

@@ -7,6 +7,9 @@ from caveat.errors import CaveatError, CaveatWarning
 
 if TYPE_CHECKING:
     from caveat.estimate import Estimate
+    from caveat.learning.campaign import Campaign
+    from caveat.learning.command import Command
+    from caveat.learning.status import read_status
     from caveat.report.model_page import make_report
     from caveat.studies.comparison.run import compare
     from caveat.studies.tuning import tune
@@ -14,19 +17,25 @@ if TYPE_CHECKING:
     from caveat.tables.reading import read_table
 
 __all__ = [
+    "Campaign",
     "CaveatError",
     "CaveatWarning",
+    "Command",
     "Estimate",
     "Surrogate",
     "compare",
     "load",
     "make_report",
+    "read_status",
     "read_table",
     "tune",
 ]
 
 # Imported on first use, so that `caveat --help` does not wait for torch.
 _HOMES = {
+    "Campaign": "learning.campaign",
+    "Command": "learning.command",
+    "read_status": "learning.status",
     "Estimate": "estimate",
     "Surrogate": "surrogate",
     "compare": "studies.comparison.run",
