@@ -87,7 +87,9 @@ class PublishedLearner:
         self._train(network, self.task.data.unaugmented, used, schedule, None, advance)
         with torch.no_grad():
             mean = asked.predict(network).mean
-        return Prediction(mean, *(each.median(dim=0).values.expand_as(mean) for each in self.held_out[1:]))
+        # Not torch's median, which reads stray memory along an expanded axis.
+        usual = (torch.from_numpy(np.median(each.numpy(), axis=0)) for each in self.held_out[1:])
+        return Prediction(mean, *(each.expand_as(mean) for each in usual))
 
     def _plain_sampling(self) -> Sampling:
         recipe, rates = self.recipe, None
