@@ -30,19 +30,24 @@ def seconds(work, repeats=1):
     return min(times)
 
 
-def keras_epoch(compiled, members=3, epochs=40):
-    """Seconds for a member and epoch, with no validation pass, and after the graph is built."""
+def keras_epoch(compiled=False, joined=False, members=3, epochs=40):
+    """Seconds for a member and epoch, with no validation pass, and after the graph is built.
+
+    Keras spends much of a short epoch on starting it. `joined` gives it all the epochs' rows as one.
+    """
     import keras
 
     x, y = (values[: round(0.8 * NUCLEI)].astype("float32") for values in problem(NUCLEI, 2))
     options = {"jit_compile": True, "steps_per_execution": -(-len(x) // 32)} if compiled else {}
+    repeats = epochs if joined else 1
+    x, y = np.tile(x, (repeats, 1)), np.tile(y, repeats)
     total = 0.0
     for _ in range(members):
         hidden = [keras.layers.Dense(width, "relu") for width in LAYERS]
         model = keras.Sequential([keras.Input((2,)), *hidden, keras.layers.Dense(1)])
         model.compile("adam", "mse", **options)
         model.fit(x, y, epochs=2, verbose=0)
-        total += seconds(lambda model=model: model.fit(x, y, epochs=epochs, verbose=0))
+        total += seconds(lambda model=model: model.fit(x, y, epochs=epochs // repeats, verbose=0))
     return total / members / epochs
 
 
@@ -85,7 +90,8 @@ def main():
     python = parser.parse_args().keras_python
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     if python is None:
-        json.dump({"default": keras_epoch(False), "compiled": keras_epoch(True)}, sys.stdout)
+        kinds = {"default": (), "compiled": (True,), "compiled, epochs joined": (True, True)}
+        json.dump({name: keras_epoch(*kind) for name, kind in kinds.items()}, sys.stdout)
         return
     import torch
 

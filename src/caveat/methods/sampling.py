@@ -91,7 +91,7 @@ class Sampling(Record):
         at_once = max(CACHED_NUMBERS // member.activations, 1)
         rows = max(at_once // self.passes, min(MIN_ROWS, at_once // 8), 1) if member.batches_passes else 2048
         together = not member.batches_passes or torch.compiler.is_exporting()
-        step = self.passes if together else max(at_once // rows, 1)
+        step = self.passes if together else max(at_once // min(rows, max(len(x), 1)), 1)
         chunks = [partial(masks.of, slice(start, start + step)) for start in range(0, self.passes, step)]
         mean, noise, variance = _joined(
             [_joined([member(block, chunk) for chunk in chunks], dim=0) for block in _blocks(x, rows)], dim=1
@@ -99,20 +99,23 @@ class Sampling(Record):
         return Members(mean, noise.mean(dim=0, keepdim=True) if noise.ndim else noise, variance)
 
     def _reduce(self, members: Members, asked: Tensor | None) -> Prediction:
-        means = members.mean.double().unflatten(0, (-1, self.passes))
-        own, count = means.mean(dim=1), len(means)
+        means = members.mean.unflatten(0, (-1, self.passes))
+        # Passes are summed as offsets from the first, so that their own precision is enough.
+        offsets = means - means[:, :1]
+        shift = offsets.mean(dim=1)
+        own, count = means[:, 0].double() + shift, len(means)
         answers = torch.ones_like(own[..., :1]) if asked is None else asked[..., None].double()
         share = answers / answers.sum(dim=0)
         mean = (share * own).sum(dim=0)
         if self.spread == "central68":
-            ordered = means.where(answers[:, None] > 0, torch.inf).flatten(0, 1).sort(dim=0).values
+            ordered = means.where(answers[:, None] > 0, torch.inf).flatten(0, 1).sort(dim=0).values.double()
             low, high = (_at(ordered, level * (self.passes * answers.sum(dim=0) - 1)) for level in CENTRAL)
             spread = ((high - low) / 2).square()
         else:
             # The papers divide by the count. A few networks are scaled to what all of them would show.
             few = answers.sum(dim=0)
             between = (own - mean).square() * few / (few - 1).clamp(min=1) * (count - 1) / count
-            spread = (share * (between + (means - own[:, None]).square().mean(dim=1))).sum(dim=0)
+            spread = (share * (between + (offsets - shift[:, None]).square().mean(dim=1))).sum(dim=0)
         return Prediction(mean, (share * members.noise).sum(dim=0).expand_as(mean), spread, 0 * spread)
 
 
@@ -130,6 +133,8 @@ def _blocks(x: Tensor, rows: int) -> tuple[Tensor, ...]:
 
 
 def _joined(parts: list[Members], dim: int) -> Members:
+    if len(parts) == 1:
+        return parts[0]
     return Members(*(torch.cat(each, dim) if each[0].ndim else each[0] for each in zip(*parts, strict=True)))
 
 

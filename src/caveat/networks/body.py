@@ -5,6 +5,7 @@ from typing import ClassVar, Protocol, Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from caveat.networks.base import Members, Network
 
@@ -85,9 +86,17 @@ def product(bias: Tensor, left: Tensor, right: Tensor) -> Tensor:
     return torch.baddbmm(bias, left, right)
 
 
+def few_rows(mask: Tensor, rows: int, weights: Tensor) -> bool:
+    """Whether passes cost less as more rows for one member's `weights`, than as a masked copy each."""
+    alone = not torch.compiler.is_exporting() and len(weights) == mask.shape[1] == 1
+    return alone and rows * mask.shape[2] < weights.numel()
+
+
 def affine(x: Tensor, layer: Tensor, mask: Tensor | None = None) -> Tensor:
     """`layer` is (members, fan-in + 1, fan-out). A mask that all rows share is folded into it."""
     weights, bias = layer.split([layer.shape[1] - 1, 1], dim=1)
+    if mask is not None and few_rows(mask, x.shape[1], weights):
+        return functional.linear(x * mask, weights[0].mT, bias.flatten())
     if mask is not None:
         x, weights = (x, weights * mask.mT) if mask.shape[1] == 1 else (x * mask, weights)
     return product(bias, x, weights)

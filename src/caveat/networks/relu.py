@@ -6,9 +6,19 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from caveat.networks.base import Members
-from caveat.networks.body import Body, Dropout, glorot, layer_sites, no_dropout, point_estimates, product
+from caveat.networks.body import (
+    Body,
+    Dropout,
+    few_rows,
+    glorot,
+    layer_sites,
+    no_dropout,
+    point_estimates,
+    product,
+)
 
 
 class Rectifiers(Body):
@@ -44,7 +54,11 @@ class Rectifiers(Body):
             weights, bias = getattr(self, weights_name), getattr(self, bias_name)
             if site != "input":
                 hidden = hidden.relu_()
-            if (mask := dropout(site, weights.shape[2:])) is not None:
+            mask = dropout(site, weights.shape[2:])
+            if mask is not None and few_rows(mask, hidden.shape[2], weights):
+                hidden = functional.linear(hidden.mT * mask, weights[0], bias.flatten()).mT
+                continue
+            if mask is not None:
                 hidden, weights = (
                     (hidden, weights * mask) if mask.shape[1] == 1 else (hidden * mask.mT, weights)
                 )
