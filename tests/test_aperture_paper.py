@@ -24,6 +24,7 @@ turns = 100
 angles = 3
 step = 1.0
 thresholds = [6.7]
+emittance = 3e-6
 [paper]
 chosen = 6
 rounds = 1
@@ -62,6 +63,10 @@ def test_the_study_learns_actively_and_scores_only_random_configurations(finishe
     assert result.model.state.configurations == len(result.data) - scored
     assert len(pd.read_csv(folder / "out" / "accuracy.csv").MAE.dropna()) == 2
     assert "What the paper found" in (folder / "out" / "report.html").read_text()
+
+
+def test_a_scans_table_of_rays_states_its_emittance(finished):
+    assert aperture.ApertureData.read(finished[0] / "out" / "scan" / "apertures.parquet").emittance == 3e-6
 
 
 def test_finalists_are_confirmed_by_tracking_them(finished, run):

@@ -1,5 +1,7 @@
 """The aperture surrogate, on apertures that follow a known law."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,6 +72,13 @@ def test_the_scaling_law_leads_a_decade_on_and_no_further(model, new):
     assert covered(model.predict(new.settings, 10_000).rays, new.da[:, 0, :, 4:]) > 0.85
     assert list(pd.DataFrame(surface.trust).mode().iloc[0]) == ["trusted", "extrapolated", "unreliable"]
     assert (surface.mean.std[:, 1] > surface.mean.std[:, 0]).all()
+
+
+def test_a_file_of_a_released_format_still_gives_its_answers():
+    path = Path(__file__).parent / "stored" / "aperture-model-1.caveat"
+    expected = pd.read_csv(path.with_suffix(".csv"))
+    found = ApertureModel.load(path).predict(expected.iloc[::2, :5], [100, 5000]).to_frame()
+    pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, rtol=1e-3)
 
 
 def test_the_law_recovers_its_own_curves():

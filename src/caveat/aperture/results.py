@@ -26,7 +26,7 @@ UNITS = {
     "sigma": ["radius", "shift", "da", "da_mean", "da_min"],
     "turns": ["turns"],
     "A": ["octupole_current"],
-    "m": ["geometric_emittance", "beta_max_x", "beta_max_y"],
+    "m": ["geometric_emittance", "emittance_x", "emittance_y", "beta_max_x", "beta_max_y"],
     "2 pi rad": ["phase_advance_x", "phase_advance_y"],
     "1/m": ["dqx_djx", "dqx_djy", "dqy_djy"],
     "1/m^2": ["d2qx_djx2", "d2qx_djxdjy", "d2qx_djy2", "d2qy_djy2"],
@@ -151,6 +151,8 @@ class Scan:
                 else [turns]
             )
             table = rays.apertures(particles, [each for each in asked if each <= tracked], names)
+            # As columns, so that they outlive a change of file format.
+            settings |= dict.fromkeys(("emittance_x", "emittance_y"), self.grid.emittance)
             yield pd.DataFrame(settings, index=table.index).join(table)
 
     def _joined(self, tables: Iterator[pd.DataFrame]) -> pd.DataFrame:

@@ -98,8 +98,8 @@ class ApertureData:
         )
 
     @classmethod
-    def of_rays(cls, rays: pd.DataFrame, emittance: float = NOMINAL_EMITTANCE) -> Self:
-        rays = _checked(rays)
+    def of_rays(cls, rays: pd.DataFrame) -> Self:
+        rays, emittance = _checked(rays), NOMINAL_EMITTANCE
         if stated := rays.columns.intersection(EMITTANCES).tolist():
             emittance, *others = np.unique(rays[stated]).tolist()
             if others or not 0 < emittance < LARGEST_EMITTANCE:
@@ -190,9 +190,7 @@ def find_threshold(thresholds: list[str], wanted: str | None) -> int:
 def _parts(source: Origin) -> Iterable[ApertureData]:
     """A scan is read in pieces, as its rays as a table would take thirty times the array's memory."""
     if isinstance(source, pd.DataFrame) or not (isinstance(source, Scan) or os.path.isdir(source)):
-        rays = source if isinstance(source, pd.DataFrame) else read_table(source)
-        grid = rays.attrs.get("settings", {}).get("study", {}).get("scan", {})
-        yield ApertureData.of_rays(rays, grid.get("emittance", NOMINAL_EMITTANCE))
+        yield ApertureData.of_rays(source if isinstance(source, pd.DataFrame) else read_table(source))
         return
     scan = source if isinstance(source, Scan) else Scan(source)
     done = scan.configurations[scan.configurations.status == "done"]
@@ -201,7 +199,7 @@ def _parts(source: Origin) -> Iterable[ApertureData]:
     optics = [name for name in done if name.startswith((*PAPER_FEATURES, EMITTANCE))]
     for start in range(0, len(done), CONFIGURATIONS_AT_ONCE):
         some = done.iloc[start : start + CONFIGURATIONS_AT_ONCE]
-        part = ApertureData.of_rays(scan.apertures(some.config), scan.grid.emittance)
+        part = ApertureData.of_rays(scan.apertures(some.config))
         order = list(map(part.thresholds.index, scan.thresholds))
         part = replace(part, da=part.da[:, order], censored=part.censored[:, order])
         yield replace(part, optics=some[optics].reset_index(drop=True), thresholds=scan.thresholds)
