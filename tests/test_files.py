@@ -75,3 +75,12 @@ def test_bad_outputs_are_refused(tmp_path):
         check_output(tmp_path)
     with pytest.raises(CaveatError, match="must exist"):
         write(tmp_path / "absent" / "out.csv", "")
+
+
+@pytest.mark.parametrize("locked", ["", "out.csv"])
+def test_a_read_only_folder_or_file_is_refused_before_the_work(tmp_path, monkeypatch, locked):
+    (tmp_path / "out.csv").write_text("old")
+    # Permissions do not bind root, who may be running this.
+    monkeypatch.setattr(os, "access", lambda path, _: not os.path.samefile(path, tmp_path / locked))
+    with pytest.raises(CaveatError, match="read-only"):
+        check_output(tmp_path / "out.csv")

@@ -18,12 +18,17 @@ def check_output(output: PathLike, *inputs: PathLike | None) -> None:
     """Refuse an output path that cannot or must not be written, before any work is spent on it."""
     if os.path.isdir(output) or os.fspath(output).endswith(("/", os.sep)):
         raise CaveatError(f"The output must be a file; got the folder {output}.")
-    if not os.path.isdir(os.path.dirname(os.path.realpath(output))):
+    folder = os.path.dirname(os.path.realpath(output))
+    if not os.path.isdir(folder):
         raise CaveatError(f"The folder of the output must exist; got {output}.")
     for given in filter(None, inputs):
         source = "/dev/stdin" if os.fspath(given) == STANDARD_INPUT else os.path.expanduser(given)
         if os.path.isfile(output) and os.path.isfile(source) and os.path.samefile(output, source):
             raise CaveatError(f"The output must not overwrite an input; got {output} for both.")
+    # A rename would replace even a file that its owner has made read-only.
+    for path in () if _is_stream(output) else (folder, output):
+        if os.path.exists(path) and not os.access(path, os.W_OK):
+            raise CaveatError(f"The output must be writable; got {path}, which is read-only.")
 
 
 def check_standard_output(*inputs: PathLike | None) -> None:

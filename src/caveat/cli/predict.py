@@ -10,7 +10,7 @@ import typer
 from caveat.cli.groups import with_groups
 from caveat.cli.reading import Reading
 from caveat.cli.shared import Level, ModelFile, TableFile, TableOutput, Tolerances, parse_tolerances
-from caveat.files import check_output, check_standard_output
+from caveat.files import STANDARD_INPUT, check_output, check_standard_output
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -29,7 +29,7 @@ def predict(
     tolerance: Tolerances = None,
 ) -> None:
     """Predict each row of a table, with an error bar and a verdict. The table may be of any length."""
-    if output is None:
+    if output is None or str(output) == STANDARD_INPUT:
         check_standard_output(model, table)
     else:
         check_output(output, model, table)
