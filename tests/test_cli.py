@@ -17,6 +17,7 @@ import caveat
 from caveat import progress
 from caveat.cli import predict
 from caveat.tables import writing
+from caveat.tables.columns import Columns
 
 X, Y = table(80)
 
@@ -92,7 +93,7 @@ def test_fit_takes_inputs_features_baselines_and_bounds(run, folder):
 
 
 def test_predict_writes_the_inputs_then_the_estimate(run, folder):
-    (folder / "new.csv").write_text("note,c,b,a\nfirst,0.5,0.5,0.5\nsecond,0.5,,0.5\nthird,0.5,0.5,9\n")
+    (folder / "new.csv").write_text("note,c,b,a\n007,0.5,0.5,0.5\n008,0.5,,0.5\n009,0.5,0.5,09\n")
     status, out, _ = run("predict", "y.caveat", "new.csv", "--level", 0.68)
     written = pd.read_csv(io.StringIO(out))
     assert status == 0
@@ -108,6 +109,8 @@ def test_predict_writes_the_inputs_then_the_estimate(run, folder):
         "trust",
         "trust_reason",
     ]
+    assert out.splitlines()[1].strip('"').startswith("007")
+    assert written.y_pred.notna().tolist() == [True, False, True]
     assert list(written.trust) == ["trusted", "unreliable", "unreliable"]
     np.testing.assert_allclose(written.y_upper, caveat.load("y.caveat").estimate(written).interval(0.68)[1])
     run("predict", "y.caveat", "new.csv", "-o", "out.csv", "--tolerance", "0.01%")
@@ -243,6 +246,22 @@ def test_a_number_column_in_brackets_or_a_respelled_category_is_named(run, folde
     err = run(*command)[2]
     assert "'Steel' and 'steel' in 'k' are two categories" in err
     assert "k (3 categories)" in err
+
+
+@pytest.mark.parametrize("form", ["{}%", "{}.5 mm", "${},200", "{} 200", "{}'200.5", "{},5"])
+def test_an_input_saved_with_its_format_is_not_taken_for_a_label(run, folder, form):
+    X.assign(a=[form.format(i + 1) for i in range(80)], y=Y).to_csv("runs.csv", index=False)
+    assert (
+        f"got {form.format(1)!r} in column 'a'"
+        in run("fit", "runs.csv", "--target", "y", "-o", "m.caveat")[2]
+    )
+
+
+@pytest.mark.parametrize("form", ["{}/03/2024", "{}.03.2024", "{}.00.00", "{}_mm", "{}Pb", "2024-03-{}"])
+def test_dates_and_names_that_start_with_a_number_are_labels(form):
+    frame = X[:12].assign(note=[form.format(i + 10) for i in range(12)])
+    columns = Columns.infer(frame, Y[:12].to_numpy()[:, None], np.arange(12), (), ())
+    assert columns.left_out == {"note": "a text label"}
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])

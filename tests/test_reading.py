@@ -1,4 +1,6 @@
 import gzip
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -76,6 +78,9 @@ def test_one_table_in_many_forms(read, content):
         ("# a b\nfailed 1\n2 3\n", {"a": ["failed", "2"], "b": [1, 3]}),
         ("1,failed\n2,3\n", {"x0": [1, 2], "x1": ["failed", "3"]}),
         ("#N/A,1\n2,3\n", {"x0": [None, 2], "x1": [1, 3]}),
+        ("a;b\n1.234;0.500\n", {"a": [1.234], "b": [0.5]}),
+        ("a,b\n1,05\n2,06\n", {"a": [1, 2], "b": [5, 6]}),
+        ("1,5\n2,0\n", {"x0": [1, 2], "x1": [5, 0]}),
         ("1,\n2,3\n", {"x0": [1, 2], "x1": [None, 3]}),
         ('x\n1\n""\n2\n', {"x": [1, None, 2]}),
         (",a\n0,5\n1,6\n", {"unnamed_0": [0, 1], "a": [5, 6]}),
@@ -148,6 +153,9 @@ def test_late_rows_count_as_much_as_early_ones(read):
         ("My scan\nwidth height\n1 2\n3 4\n", "second header on line 2.*Set header"),
         ("k,a\nA,1\nB,2\nTotal,3\nStd,0.7\n", "totals or means in data row 3"),
         ("a;b\n1,234;2\n", "'1,234' in column 'a'.*Set decimal"),
+        ("a;b\n750;2\n12.500;3\n", "'12.500' in column 'a'.*Set decimal"),
+        ("y\n1,5\n2,5\n", "such as '2,5'.*Set decimal"),
+        ("1,5\n2,05\n", "such as '2,05'.*Set decimal"),
         ("a;b\n1,5;2.5\n", "'1,5' in column 'a' and '2.5' in column 'b'"),
         ("µ,b\n1,2\n".encode("latin-1"), "must be UTF-8"),
         ("a,b\n1,2\n".encode("utf-16-le"), "UTF-16"),
@@ -165,6 +173,8 @@ def test_options_settle_doubt(read):
     assert read("a;b\n1,234;2\n", decimal=",").a[0] == 1.234
     assert read("a;b\n1,234;2\n", decimal=".").a[0] == 1234
     assert read("a;b\n1.234,5;1.234\n", decimal=",").iloc[0].tolist() == [1234.5, 1234]
+    assert read("a;b\n750;2\n12.500;3\n", decimal=",").a.tolist() == [750, 12500]
+    assert read("1,5\n2,05\n", separator=",").x1.tolist() == [5, 5]
     assert read("a\n1,5\n2,5\n", decimal=",").a.tolist() == [1.5, 2.5]
     assert read("a\nrun 1\nrun 2\n", separator="tab").a.tolist() == ["run 1", "run 2"]
     with pytest.raises(CaveatError, match="separator must be"):
@@ -186,12 +196,23 @@ def test_options_settle_the_names(read, content, options, names):
     pd.testing.assert_frame_equal(read(content, **options), pd.DataFrame([[1, 2], [3, 4]], columns=names))
 
 
-@pytest.mark.parametrize("last", ["Total,21,10.5", "Mean,3.5,1.75", "Sum,,10.5", ",21,10.5"])
+@pytest.mark.parametrize("last", ["Total,21,10.5", "Mean,3.5,1.75", "Mean,3.5,1.8", "Sum,,10.5", ",21,10.5"])
 def test_a_row_of_totals_is_left_out(read, last):
     rows = "run,a,b\n" + "".join(f"{i},{i},{i / 2}\n" for i in range(1, 7))
     with pytest.warns(CaveatWarning, match="data row 7, only sums up"):
         table = read(rows + last)
     pd.testing.assert_frame_equal(table, read(rows))
+
+
+def test_a_missing_code_matches_by_value_beside_a_stray_word(read):
+    assert cells(read("n,a\n1,-999.0\n2,failed\n3,5\n", missing=-999).a) == [None, "failed", "5"]
+
+
+def test_the_python_in_the_manual_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs" / "tables.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
+    np.testing.assert_array_equal(names["runs"], [[1.5, 2.46], [2, np.nan]])
 
 
 def test_a_path_is_one_local_file(tmp_path):

@@ -214,6 +214,23 @@ def test_two_tables_are_paired_by_order_or_by_a_shared_column():
             side_by_side(inputs, pd.DataFrame(targets))
 
 
+@pytest.mark.parametrize("ids", [np.arange(12), np.arange(12.0), [f"run{i}" for i in range(12)]])
+def test_ids_of_two_names_in_two_orders_are_not_paired_by_order(ids):
+    inputs, targets = pd.DataFrame({"run": ids, "a": 0.5}), pd.DataFrame({"Run": ids, "y": np.arange(12) / 7})
+    assert side_by_side(inputs, targets).y.equals(targets.y)
+    with pytest.raises(CaveatError, match="same IDs in 'run' and 'Run'"):
+        side_by_side(inputs, targets[::-1].reset_index(drop=True))
+
+
+@pytest.mark.parametrize("late", ["007", "18446744073709551615"])
+def test_a_stream_keeps_ids_as_typed(path, small_blocks, late):
+    path.write_text("id,n\n" + "12,0\n" * 200 + f"{late},10\n")
+    assert pa.concat_tables(stream_table(path)).to_pydict() == {
+        "id": ["12"] * 200 + [late],
+        "n": [0] * 200 + [10],
+    }
+
+
 def test_columns_by_pattern():
     frame = pd.DataFrame(columns=["q*", "qx", "E [GeV]", "p_0", "p_1", "p_max", "a,b"])
     for pattern, expected in {

@@ -58,6 +58,12 @@ def test_an_unknown_extension_writes_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("cell", [b"\xff", [1, 2], pd.Interval(0, 1)])
+def test_a_cell_with_no_text_is_refused(tmp_path, cell):
+    with pytest.raises(CaveatError, match="Write Parquet"):
+        write_table(pd.DataFrame({"x": [cell]}), tmp_path / "out.csv")
+
+
 @QUICK
 @given(rows=st.lists(st.tuples(st.floats(), st.floats()), min_size=1), width=st.integers(1, 2))
 def test_floats_round_trip(round_trip, rows, width):

@@ -12,13 +12,16 @@ from scipy.stats import rankdata
 
 from caveat.errors import CaveatError, CaveatWarning
 from caveat.records import Record
-from caveat.tables.frames import refuse_cells, to_labels, to_numbers
+from caveat.tables.frames import MAX_WORDS_SEEN, refuse_cells, to_labels, to_numbers
+from caveat.tables.reading_rows import is_unit
 
 MAX_CATEGORIES = 1000
 MIN_ROWS_OF_UNNAMED_ID = 10
+MIN_VALUES_OF_QUANTITY = 10
 MAX_ORDER_ROWS = 100_000
 _SKIP = "--skip-incomplete leaves out rows with an empty input, and --missing CODE makes a code empty."
 _DRESSED_NUMBER = r"[(<>~$€£]?\s*[-+]?\d[\d.,]*\s*[)%*-]?"
+_QUANTITY = r"^[$€£]?\s*[-+−]?\d+(?:[ '’.,]\d{3})*(?:[.,]\d+)?(?:[eE][-+]?\d+)?\s*((?:[^\W\d_]|[%°€$£]).*|)$"
 _ID_NAME = re.compile(
     r"(.*[\W_])?(id|idx|index|uid)|.*[a-z](?-i:Id|ID)|#|no\.?|nr\.?|unnamed\W*_?\d+"
     r"|(run|job|case|sample|row|sim|simulation|trial|config)[\W_]?(no\.?|nr|num|number|id)?",
@@ -69,6 +72,8 @@ class Columns(Record):
                 left_out[name] = "a time stamp"
             elif name in categorical or (values := _numbers_of(column)) is None:
                 codes, labels = to_labels(column)
+                if name not in categorical and not isinstance(column.dtype, pd.CategoricalDtype):
+                    _refuse_quantities(name, labels)
                 if not chosen and _are_unique_labels(codes):
                     left_out[name] = "a text label"
                     continue
@@ -115,6 +120,20 @@ def _numbers_of(column: pd.Series) -> np.ndarray | None:
         # Accountants write −5 as (5) or 5-.
         count += column[np.isnan(values)].astype(str).str.fullmatch(_DRESSED_NUMBER).sum()
     return values if 2 * count >= column.count() else None
+
+
+def _refuse_quantities(name: str, labels: list[str]) -> None:
+    """Such as 12 %, $5 or 1 200. A few of them can serve as categories; of many, nothing would be learned."""
+    if len(labels) < MIN_VALUES_OF_QUANTITY or _ID_NAME.fullmatch(name):
+        return
+    units = pd.Series(labels[:MAX_WORDS_SEEN], dtype=object).str.extract(_QUANTITY, expand=False)
+    for unit in units.mode():
+        alike = units == unit
+        if alike.mean() > 0.5 and (unit in ("", "$", "€", "£") or is_unit(unit)):
+            raise CaveatError(
+                f"A number input must hold plain numbers; got {labels[alike.argmax()]!r} in column {name!r}. "
+                "Save it with no units or thousands separators, --ignore it, or name it as --categorical."
+            )
 
 
 def _warn_of_twins(name: str, labels: list[str]) -> None:

@@ -1,8 +1,12 @@
 """Inputs and targets that were saved in two files."""
 
+from itertools import product
+
 import pandas as pd
 
 from caveat.errors import CaveatError
+
+MIN_ROWS_OF_ID = 10
 
 
 def side_by_side(inputs: pd.DataFrame, targets: pd.DataFrame) -> pd.DataFrame:
@@ -20,7 +24,32 @@ def side_by_side(inputs: pd.DataFrame, targets: pd.DataFrame) -> pd.DataFrame:
             f"The two tables need the same number of rows, or an ID column of the same name; got "
             f"{len(inputs):,} rows of inputs and {len(targets):,} of targets."
         )
-    return pd.concat([inputs, targets.drop(columns=shared)], axis=1)
+    targets = targets.drop(columns=shared)
+    _refuse_shuffled_ids(inputs, targets)
+    return pd.concat([inputs, targets], axis=1)
+
+
+def _refuse_shuffled_ids(inputs: pd.DataFrame, targets: pd.DataFrame) -> None:
+    """An ID that has another name in each table pairs nothing, but shows that the order cannot either."""
+    for (other, theirs), (name, ours) in product(_ids(targets).items(), _ids(inputs).items()):
+        if ours.isin(theirs).all() and ours.tolist() != theirs.tolist():
+            raise CaveatError(
+                f"The two tables need their rows in one order; got the same IDs in {name!r} and {other!r}, "
+                "in two orders. Give both columns one name, which then pairs the rows."
+            )
+
+
+def _ids(table: pd.DataFrame) -> dict[str, pd.Series]:
+    """The columns of text or whole numbers that tell all rows apart."""
+    return {
+        name: column
+        for name, column in table.items()
+        if len(column) >= MIN_ROWS_OF_ID and _is_text_or_whole(column) and column.is_unique
+    }
+
+
+def _is_text_or_whole(column: pd.Series) -> bool:
+    return not (column % 1).any() if column.dtype.kind in "iuf" else pd.api.types.is_string_dtype(column)
 
 
 def _partners(keys: pd.DataFrame, others: pd.DataFrame) -> pd.Index:

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from caveat.errors import CaveatError
 from caveat.files import STANDARD_INPUT, PathLike
 from caveat.tables.reading_arrays import read_hdf5, read_numpy
+from caveat.tables.reading_numbers import PLAIN_NUMBER
 from caveat.tables.reading_options import SEPARATOR_NAMES, ReadOptions, check_size
 from caveat.tables.reading_parquet import read_parquet
 from caveat.tables.reading_sheets import write_sheet
@@ -75,8 +76,9 @@ def stream_table(path: PathLike, **options: Any) -> Iterator[pa.Table]:
     """The rows of `read_table`, however many, in blocks that all have the same columns and types.
 
     Text is read twice, so that a late row can neither change a column's type nor fail after the first block.
+    The rows are to be written out again, so a column of IDs such as 007 stays text.
     """
-    checked = read_options(**options)
+    checked = replace(read_options(**options), ids_as_typed=True)
     with _naming(path):
         yield from _blocks(path, checked, whole=False)
 
@@ -165,6 +167,11 @@ def _without_codes(table: pa.Table, codes: tuple[str, ...]) -> pa.Table:
             coded = pc.is_in(column.cast(kind, safe=False), pa.array(values, kind))
             column = pc.if_else(coded, None, column)
         elif pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-            column = pc.if_else(pc.is_in(pc.utf8_lower(column), pa.array(codes, column.type)), None, column)
+            numbers = pc.if_else(pc.match_substring_regex(column, PLAIN_NUMBER), column, None)
+            coded = pc.or_(
+                pc.is_in(pc.utf8_lower(column), pa.array(codes, column.type)),
+                pc.is_in(numbers.cast(pa.float64()), pa.array(values, pa.float64())),
+            )
+            column = pc.if_else(coded, None, column)
         columns.append(column)
     return pa.table(columns, names=table.column_names)

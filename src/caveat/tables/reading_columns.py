@@ -22,6 +22,8 @@ __all__ = ["FORMULA", "MISSING", "Converter"]
 
 # What a spreadsheet would run. Writing adds one apostrophe to it and reading takes one away.
 FORMULA = r"'*\s*[=+\-@＝＋－＠]"
+# Padded with zeros, or too long for int64.
+_ID = r"^\s*(0\d+|9\d{18}|\d{20,})\s*$"
 
 
 @dataclass
@@ -65,6 +67,9 @@ class Converter:
                 for cells in columns
             ]
         decimal = self._options.decimal or self._mark.after(list(zip(self._names, columns, strict=True)))
+        if self._options.ids_as_typed:
+            for cells, seen in zip(columns, self._seen, strict=True):
+                seen.words = seen.words or _holds_ids(cells, decimal)
         converted = [_convert(cells, decimal, seen) for cells, seen in zip(columns, self._seen, strict=True)]
         self._meanings.add((decimal, *(pa.types.is_string(column.type) for column in converted)))
         return pa.table(converted, names=self._names)
@@ -79,6 +84,10 @@ class Converter:
             if given or seen.numbers or seen.type == pa.string()
         ]
         return pa.table([column for _, column in kept], names=[name for name, _ in kept])
+
+
+def _holds_ids(cells: pa.Array, decimal: str) -> bool:
+    return not holds(cells, decimal) and pc.match_substring_regex(cells, _ID).true_count > 0
 
 
 def _convert(cells: pa.Array, decimal: str, seen: _Seen) -> pa.Array:

@@ -3,6 +3,7 @@
 Library sniffers take ragged rows for a preamble and drop them, or split decimal commas, so the rule is here.
 """
 
+import re
 from collections import Counter
 from itertools import pairwise
 from statistics import multimode
@@ -21,6 +22,7 @@ from caveat.tables.reading_source import Source
 
 _SAMPLE_ROWS = 1000
 _PROFILE_ROWS = 50
+_ONE_NUMBER = re.compile(r"[-+]?\d+(,(?P<fraction>\d+))?([eE][-+]?\d+)?")
 
 
 def find_layout(source: Source, options: ReadOptions) -> Layout:
@@ -39,10 +41,25 @@ def find_layout(source: Source, options: ReadOptions) -> Layout:
         plausible = [x for x in layouts if x.width > 1 and (x.separator != decimal or x.fit.delimited_header)]
         one_column = layouts[SEPARATORS.index(";" if decimal == "," else ",")]
         best = max(plausible, key=lambda layout: layout.fit, default=one_column)
+        if best.separator == "," and decimal is None:
+            _refuse_split_decimals(best, lines)
     if best.problem:
         raise CaveatError(best.problem)
     check_size(0, best.width)
     return best
+
+
+def _refuse_split_decimals(layout: Layout, lines: list[str]) -> None:
+    """One column of decimal commas passes for two of integers, but for a lone name or a cell such as 05."""
+    first, *rest = [line.strip() for line in lines if not is_remark(line)] or [""]
+    numbers = list(filter(None, map(_ONE_NUMBER.fullmatch, rest)))
+    if layout.width != 2 or layout.fit.delimited_header or not 0 < len(numbers) == len(rest):
+        return
+    if "," not in first or any(re.match(r"0\d", number["fraction"] or "") for number in numbers):
+        raise CaveatError(
+            f"a comma must plainly part either cells or decimals; got lines such as {rest[-1]!r}. "
+            "Set decimal to ',' for one column, or separator to ',' for two."
+        )
 
 
 def _sample(source: Source, header: int) -> list[str]:

@@ -27,6 +27,7 @@ def _number_pattern(mark: str, thousands: str) -> str:
 _POINT, _COMMA = _number_pattern(".", ","), _number_pattern(",", ".")
 NUMBER = {".": rf"(?i)^(?:{_POINT})$", ",": rf"(?i)^(?:{_COMMA})$"}
 ANY_NUMBER = rf"(?i)^(?:{_POINT}|{_COMMA})$"
+PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
 class DecimalMark:
@@ -38,6 +39,8 @@ class DecimalMark:
         self._both_in_one = ""
         # 1,234 could be a thousand and more; 1,5 and 0,234 could not.
         self._could_group = self._cannot_group = False
+        # Semicolons come from the countries where 1.234 is a thousand and more.
+        self._point_could_group = separator == ";"
 
     def after(self, columns: list[tuple[str, pa.Array]]) -> str:
         if self._both_in_one:
@@ -53,7 +56,11 @@ class DecimalMark:
                 grouped = pc.match_substring_regex(numbers, NUMBER["."])
                 self._could_group |= grouped.true_count > 0
                 self._cannot_group |= grouped.false_count > 0
-        if "," not in self._examples:
+        self._point_could_group = self._point_could_group and all(
+            pc.match_substring_regex(numbers, NUMBER[","]).false_count == 0
+            for _, numbers in _numbers_with(".", columns)
+        )
+        if "," not in self._examples and not ("." in self._examples and self._point_could_group):
             return "."
         if "." not in self._examples and self._cannot_group:
             return ","

@@ -28,6 +28,8 @@ class ReadOptions:
     sheet: str | None = None
     encoding: str | None = None
     prefix: str = "x"
+    ids_as_typed: bool = False
+    """Not the user's to set. Digits that a number would not give back, such as 007, stay text."""
 
     def __post_init__(self) -> None:
         if self.separator not in (None, *SEPARATORS):

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -67,9 +68,15 @@ def _sums_up(values: np.ndarray, above: np.ndarray, labelled: bool) -> bool:
     kind = "labelled" if labelled else "bare"
     matches = np.isclose(values, sums, rtol=_ROUNDING[kind], atol=0)
     if labelled:
-        matches |= np.isclose(values * counts, sums, rtol=_ROUNDING[kind], atol=0)
+        shown = np.array([_half_last_digit(value) for value in values.tolist()])
+        matches |= np.isclose(values, sums / counts, rtol=_ROUNDING[kind], atol=shown)
     # The centre of a symmetric design is a sum of zeros.
     telling = matches & (values != 0) & (counts >= _MIN_ROWS_ABOVE[kind])
     if labelled:
         return bool(2 * telling.sum() > np.count_nonzero(values))
     return bool(telling.sum() >= 2 and matches.all())
+
+
+def _half_last_digit(value: float) -> float:
+    """A mean may be saved with few decimals. A whole number is more likely the setting of a real run."""
+    return 0.0 if value.is_integer() else 0.5 * 10.0 ** int(Decimal(repr(value)).as_tuple().exponent)

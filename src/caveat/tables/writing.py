@@ -18,10 +18,10 @@ from pyarrow import csv
 from caveat.errors import CaveatError
 from caveat.files import STANDARD_INPUT, PathLike, whole_file
 from caveat.tables.reading_columns import FORMULA
+from caveat.tables.reading_numbers import PLAIN_NUMBER
 
 _SEPARATORS = {"": ",", ".csv": ",", ".tsv": "\t", ".txt": "\t", ".dat": "\t"}
 _PARQUET = (".parquet", ".pq")
-_SIGNED_NUMBER = r"^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 # Any of these could be taken for a separator or a comment, here or in a spreadsheet.
 _NEEDS_QUOTES = r'[,;|\t"\r\n#]'
 _BLOCK_ROWS = 65_536
@@ -124,10 +124,13 @@ def _for_text(column: pa.Array) -> pa.Array:
         return column.cast(pa.float64())
     if pa.types.is_integer(column.type):
         return column
-    if pa.types.is_nested(column.type):
-        raise CaveatError(f"A cell of a text table must hold one value; got {column.type}. Write Parquet.")
-    text = column.cast(pa.large_string())
+    try:
+        text = column.cast(pa.large_string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise CaveatError(
+            f"A cell of a text table must hold one number or text; got {column.type}. Write Parquet."
+        ) from None
     if not _any_match(text, f"^{FORMULA}"):
         return text
     guarded = pc.replace_substring_regex(text, f"^({FORMULA})", r"'\1")
-    return pc.if_else(pc.match_substring_regex(text, _SIGNED_NUMBER), text, guarded)
+    return pc.if_else(pc.match_substring_regex(text, PLAIN_NUMBER), text, guarded)
