@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from problems import quick, table
+from problems import quick, rmse, table
 from report_reading import Parsed, drawn_texts
 
 import caveat
@@ -38,11 +38,16 @@ def line():
 def test_the_command_writes_every_section_and_names_stay_text(awkward, run, tmp_path):
     model, test = awkward
     model.save(tmp_path / "m.caveat")
-    test.to_csv(tmp_path / "test.csv", index=False, sep=";", decimal=",")
-    code, out, err = run("report", tmp_path / "m.caveat", tmp_path / "test.csv", "-o", tmp_path / "r.html")
+    inputs, targets = tmp_path / "inputs.csv", tmp_path / "targets.csv"
+    test.drop(columns=FORMULA).to_csv(inputs, index_label="run", sep=";", decimal=",")
+    test[FORMULA][::-1].to_csv(targets, index_label="run")
+    options = ["--target-table", targets, "--target", "$*", "-o", tmp_path / "r.html"]
+    code, out, err = run("report", tmp_path / "m.caveat", inputs, *options)
     assert (code, out) == (0, "")
     page = Parsed((tmp_path / "r.html").read_text(encoding="utf-8"))
     assert err.splitlines()[0] in page.texts
+    trusted = test[model.estimate(test).trust == "trusted"]
+    assert f"RMS error is {rmse(model.predict(trusted), trusted[FORMULA]):.3g} for" in " ".join(page.texts)
     assert "script" not in dict(page.tags)
     assert {SCRIPT, FORMULA, SUM, "always 2.5", "test, trusted", "How the model was made"} <= set(page.texts)
     labels = {text for plot in page.plots() for text in drawn_texts(plot)}
@@ -101,6 +106,8 @@ def test_slices_pass_through_a_training_row_or_the_point_given(line, awkward):
     assert min(abs(typical_point(line)["a"] - edge) for edge in (2, 5)) < 1e-12
     point = typical_point(awkward[0], {SCRIPT: "30", SUM: FORMULA})
     assert point == {SCRIPT: 30, SUM: FORMULA, "fixed": 2.5}
+    with pytest.raises(caveat.CaveatError, match="Slices need a known"):
+        typical_point(awkward[0], {SUM: "gold"})
 
 
 def test_plots_of_checks_draw_the_numbers(line):
@@ -127,7 +134,8 @@ def test_plots_of_checks_draw_the_numbers(line):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--target", "nope"], "The target must be one of z; got 'nope'"),
+        (["--target", "nope"], "can be plotted. The table has no column 'nope'. It has z."),
+        (["--target-table", OLD.with_suffix(".csv")], "got no table"),
         (["--at", "nope=1"], "The input must be one of"),
         (["--at", "a=high"], "a is missing or not a finite number"),
         (["--level", "90"], "A level must lie between 0 and 1"),

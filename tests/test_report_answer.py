@@ -121,6 +121,16 @@ def test_an_accurate_model_with_no_calibration_gets_no_yes():
     assert found.headline == "For its predictions only: its error bars are not calibrated."
 
 
+def test_a_target_that_few_runs_gave_does_not_hide_behind_the_others():
+    x, y = table(100)
+    model = quick(network="gp", rehearse=False).fit(
+        x, pd.DataFrame({"y": y, "rare": (2 * x.a).where(x.index < 12)})
+    )
+    assert (
+        answer(Review.of(model)).headline == "With care for rare: too few rows have checked its error bars."
+    )
+
+
 def test_training_rows_are_no_test(model):
     x, y = table(80)
     assert "trained on test rows" in answer(Review.of(model, x, y)).headline

@@ -9,7 +9,6 @@ import typer
 from caveat.cli.groups import with_groups
 from caveat.cli.reading import Reading
 from caveat.cli.shared import Level, ModelFile, TableFile, TargetTable, Tolerances, parse_tolerances
-from caveat.errors import CaveatError
 
 
 @with_groups
@@ -27,23 +26,21 @@ def evaluate(
     tolerance: Tolerances = None,
 ) -> None:
     """Score a model on test rows, over all of them and by verdict."""
-    import numpy as np
-
-    from caveat.preparation import read_censored
+    from caveat.metrics import score
+    from caveat.report.checks import Checks
     from caveat.surrogate import load
-    from caveat.tables.frames import find_column, find_columns
-    from caveat.tables.targets import read_targets
+    from caveat.tables.frames import find_columns
 
     surrogate = load(model)
     rows = reading.read(table, target_table)
-    y = read_targets(rows[[find_column(rows, name, surrogate.inputs_) for name in surrogate.targets_]])
-    if censored:
-        known = np.flatnonzero(np.isfinite(y).any(axis=1))
-        flags = read_censored(rows[find_columns(rows, censored)], y.shape, known)
-        y[known] = np.where(flags, np.nan, y[known])
-    scores = surrogate.evaluate(rows, y, parse_tolerances(tolerance, surrogate.targets_), level)
-    if scores.empty:
-        raise CaveatError(f"Scoring needs a row with all inputs and a target; got none in {table}.")
+    checks = Checks.on_test(
+        surrogate,
+        rows,
+        censored=rows[find_columns(rows, censored)] if censored else None,
+        tolerance=parse_tolerances(tolerance, surrogate.targets_),
+        level=level,
+    )
+    scores = score(checks.estimate, checks.truth, level)
     if (fewest := int(scores.rows.xs("all", level="verdict").min())) < len(rows):
         typer.echo(
             f"Not scored, for want of an input or an exact target: {len(rows) - fewest:,} rows", err=True

@@ -24,7 +24,7 @@ def report(
     target: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME", help="A target to plot by itself. Default: all, or four of more than six."
+            metavar="NAME", help="A target to plot by itself, or 'bin_*'. Default: all, or four of many."
         ),
     ] = None,
     at: Annotated[

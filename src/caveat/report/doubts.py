@@ -110,11 +110,18 @@ def _uncalibrated(review: Review) -> Iterator[Doubt]:
         )
         yield Doubt("caution", "For its predictions only: its error bars are not calibrated.", reason)
         return
-    found = [rows.checks.coverage(rows.verdict) for rows in review.inside]
-    if found and all(own.low < _lowered(review.level, UNKNOWN) and own.high >= review.level for own in found):
-        shown = max(own.low for own in found)
-        reason = f"The rows are too few to show that the intervals cover more than {share(shown)}."
-        yield Doubt("caution", "With care: too few rows have checked its error bars.", reason)
+    # A target that few runs gave would hide behind the rows of the others.
+    counts = review.held_out.scored.sum(axis=0)
+    for target in (None, *np.flatnonzero(2 * counts < counts.max()).tolist()):
+        found = [own for rows in review.inside if (own := rows.checks.coverage(rows.verdict, target)).rows]
+        if found and all(
+            own.low < _lowered(review.level, UNKNOWN) and own.high >= review.level for own in found
+        ):
+            named = "" if target is None else f" for {review.checks.targets[target]}"
+            shown = max(own.low for own in found)
+            reason = f"The rows are too few to show that the intervals{named} cover more than {share(shown)}."
+            yield Doubt("caution", f"With care{named}: too few rows have checked its error bars.", reason)
+            return
 
 
 def _too_wide(review: Review) -> Iterator[Doubt]:

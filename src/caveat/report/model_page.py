@@ -4,15 +4,17 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
+import pandas as pd
+
+from caveat.errors import CaveatError
 from caveat.estimate import DEFAULT_LEVEL
 from caveat.report import check_sections, model_sections
 from caveat.report.answer import answer
-from caveat.report.checks import position_of
 from caveat.report.page import Page
 from caveat.report.review import Review
 from caveat.report.slices import typical_point
 from caveat.surrogate import Surrogate
-from caveat.tables.frames import listing
+from caveat.tables.frames import find_columns, listing
 from caveat.verdicts import Tolerance
 
 ALL_TARGETS_UP_TO = 6
@@ -61,7 +63,10 @@ def _chosen_targets(review: Review, named: Sequence[str] | None) -> list[str]:
     """Of many: the least accurate, the least covered, a middling one and the most accurate."""
     names = review.model.targets_
     if named:
-        return [names[position_of(name, names)] for name in dict.fromkeys(named)]
+        try:
+            return find_columns(pd.DataFrame(columns=names), named)
+        except CaveatError as error:
+            raise CaveatError(f"Only the model's targets can be plotted. {error}") from error
     if len(names) <= ALL_TARGETS_UP_TO or not review.inside:
         return names[:ALL_TARGETS_UP_TO]
     rows = review.inside[0]

@@ -11,7 +11,8 @@ from caveat.errors import CaveatError
 from caveat.estimate import DEFAULT_LEVEL
 from caveat.report.checks import position_of
 from caveat.surrogate import Surrogate
-from caveat.tables.inputs import Cells, with_features
+from caveat.tables.frames import listing
+from caveat.tables.inputs import UNSEEN, Cells, with_features
 from caveat.tables.targets import baseline_terms
 from caveat.verdicts import VERDICTS, Tolerance
 
@@ -106,6 +107,10 @@ def typical_point(model: Surrogate, at: Mapping[str, Any] | None = None) -> dict
     for name, value in (at or {}).items():
         position_of(name, needed, "input")
         point[name] = value if name in columns.categories else pd.to_numeric(value, errors="coerce")
+    for name, code in Cells.read(pd.DataFrame([point]), columns).codes.items():
+        if code == UNSEEN:
+            known = listing(columns.categories[name])
+            raise CaveatError(f"Slices need a known {name} ({known}); got {point[name]!r}.")
     if at and np.isnan((estimate := model.estimate(pd.DataFrame([point]))).centre).any():
         raise CaveatError(f"Slices need a point with a prediction; got one where {estimate.trust_reason[0]}.")
     return point
