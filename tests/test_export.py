@@ -1,6 +1,7 @@
 """The ONNX file, run in onnxruntime."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -217,3 +218,12 @@ def test_substitution_solves_a_nearly_singular_system_in_bands():
         1 - w.square().sum(1) for w in (solver(b), torch.linalg.solve_triangular(factor, b, upper=False))
     )
     torch.testing.assert_close(left, wanted, rtol=0, atol=1e-14)
+
+
+def test_the_python_in_the_manual_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs" / "export.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
+    # The page's function is sin(4 a) b, at a = b = 0.5.
+    np.testing.assert_allclose(names["mean"][0], np.sin(2) / 2, atol=0.01)
+    np.testing.assert_allclose(names["x"].grad, [[2 * np.cos(2), np.sin(2)]], atol=0.05)
