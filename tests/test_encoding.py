@@ -9,6 +9,7 @@ from caveat import CaveatError
 from caveat.tables.columns import Columns
 from caveat.tables.expressions import evaluate
 from caveat.tables.groups import find_configurations, join_groups
+from caveat.tables.inputs import UNSEEN, Cells
 from caveat.tables.log_scale import wants_log
 from caveat.tables.repeats import find_designs
 
@@ -125,3 +126,10 @@ def test_a_coarse_grid_gets_a_log_scale_only_over_many_decades():
     x = np.indices((3, 3, 3)).reshape(3, -1).T - 1.0
     assert not wants_log(x, np.exp(x.sum(axis=1)))
     assert wants_log(x, np.exp(3 * x.sum(axis=1)))
+
+
+@pytest.mark.parametrize(("known", "cell"), [("0.50", 0.5), ("0.5", "0.50")])
+def test_a_category_that_is_a_number_matches_in_any_spelling(known, cell):
+    columns = Columns(numbers=[], constants={}, categories={"gap": ["open", known]}, left_out={})
+    cells = Cells.read(pd.DataFrame({"gap": [cell, 0.7]}), columns)
+    assert cells.codes["gap"].tolist() == [1, UNSEEN]

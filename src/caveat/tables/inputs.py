@@ -93,11 +93,21 @@ class Cells:
         codes = {}
         for name, known in columns.categories.items():
             found, labels = to_labels(source[name])
-            positions = pd.Index(known).get_indexer(labels)
+            positions = _positions(labels, known)
             codes[name] = torch.from_numpy(
                 np.append(np.where(positions < 0, UNSEEN, positions), EMPTY)[found]
             )
         return cls(numbers, codes, len(frame))
+
+
+def _positions(labels: list[str], known: list[str]) -> np.ndarray:
+    """By spelling, or else by value: a reader gives 0.50 as text beside words, and as 0.5 without them."""
+    positions = pd.Index(known).get_indexer(labels)
+    if (unseen := np.flatnonzero(positions < 0)).size:
+        values = pd.Series(to_numbers(pd.Series(known, dtype=object))).dropna().drop_duplicates(keep=False)
+        found = pd.Index(values).get_indexer(to_numbers(pd.Series(labels, dtype=object).iloc[unseen]))
+        positions[unseen] = np.append(values.index, -1)[found]
+    return positions
 
 
 class InputEncoder(Record):
