@@ -25,6 +25,9 @@ def matern_process(x, y, x_test, search_rows=None):
     for target in y.T:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             process = GaussianProcessRegressor(kernel, normalize_y=True).fit(x[sample], target[sample])
+            # On some tables L-BFGS-B gives up at its first step, which would leave the peer untrained.
+            if np.allclose(process.kernel_.theta, kernel.theta, atol=1e-3):
+                process.set_params(n_restarts_optimizer=2, random_state=0).fit(x[sample], target[sample])
         if len(sample) < len(x):
             process = GaussianProcessRegressor(process.kernel_, normalize_y=True, optimizer=None).fit(
                 x, target
