@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import torch
-from joblib import Parallel, delayed
+from joblib import Parallel, cpu_count, delayed
 
 from caveat.files import whole_file
 
@@ -21,6 +21,11 @@ def arguments(description):
     parser.add_argument("--jobs", type=int, default=1, help="cases at once, on a core each; 1 for timings")
     parser.add_argument("--only", default="", help="run the cases whose names contain this")
     return parser
+
+
+def threads(options):
+    """For each case that runs in a process of its own."""
+    return max(cpu_count() // options.jobs, 1)
 
 
 def _run_once(measure, file, case, jobs):
