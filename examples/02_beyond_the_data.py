@@ -1,9 +1,7 @@
 """Draws the README's picture: a pendulum's period, fitted on moderate swings and asked about any.
 
-Run it as: python examples/beyond_the_data.py docs/images/beyond-the-data.png
+It writes beyond-the-data.png where it is run; the README shows the one in docs/images.
 """
-
-import sys
 
 import numpy as np
 import pandas as pd
@@ -31,4 +29,4 @@ axis.plot(angles, period(angles), "k--", linewidth=1, label="truth")
 axis.plot(swing, measured, "k.", markersize=3, label="training rows")
 axis.set(xlabel="Swing of a pendulum (degrees)", ylabel="Period (s), with 90 % band")
 legend_above(axis)
-axis.figure.savefig(sys.argv[1], dpi=130)
+axis.figure.savefig("beyond-the-data.png", dpi=130)
