@@ -1,11 +1,15 @@
 """Scans from Python and from the command line: their tables, their plots, and resuming them."""
 
+import io
 import os
 import re
+import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -114,6 +118,24 @@ def test_a_finished_scan_runs_nothing_again(result, monkeypatch):
     monkeypatch.delattr("caveat.aperture.scanning.Runner")
     again = scan(STUDY, result.folder, configurations=CHOSEN, progress=False)
     assert again.configurations.equals(result.configurations)
+
+
+def test_a_stored_scan_of_format_1_opens_whole_and_resumes(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "stored" / "ring_scan", tmp_path / "scan")
+
+    def assert_as_it_was(stored, names, **tolerance):
+        tables = (stored.configurations, stored.particles(), stored.apertures())
+        for name in names:
+            found = pd.read_csv(io.StringIO(tables[TABLES.index(name)].to_csv(index=False)))
+            pd.testing.assert_frame_equal(found, pd.read_csv(folder / f"{name}.csv"), **tolerance)
+
+    assert_as_it_was(Scan(folder), TABLES, check_exact=True)
+    with closing(sqlite3.connect(folder / "results.sqlite")) as database, database:
+        database.execute("DELETE FROM outcomes WHERE key = '3'")
+    assert Scan(folder).configurations["status"].tolist() == ["done", "failed", "waiting"]
+    resumed = scan(folder / "study.toml", folder, workers=1, progress=False)
+    # Another CPU rounds differently, which chaos shows in the stability times.
+    assert_as_it_was(resumed, ["configurations"], rtol=1e-2)
 
 
 def test_the_plots_show_the_tables(result):
