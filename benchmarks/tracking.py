@@ -1,6 +1,8 @@
 """The kernel's speed beside xtrack's, on a quiet machine. Takes about three minutes.
 
-python benchmarks/tracking.py DATA [kernel] [scan] [cores] [setup]
+python benchmarks/tracking.py DATA [kernel] [scan] [cores] [setup] [gpu]
+
+The part `gpu` needs the extra `cuda`, and CuPy for xtrack. It is passed over where there is no GPU.
 
 For AVX2 on an AVX-512 machine, set NUMBA_CPU_NAME=haswell and NUMBA_CPU_FEATURES=+avx,+avx2,+fma.
 """
@@ -18,11 +20,14 @@ from unittest.mock import patch
 
 import numba
 import numpy as np
+import xobjects as xo
 import xtrack as xt
 
+from caveat import CaveatError
 from caveat.aperture import Machine, NoOptics, Simulator, Study, Tracker, configurations, scan
 from caveat.aperture.elements import read_line
 from caveat.aperture.kernel import maps
+from caveat.aperture.kernel.devices import check_device
 from caveat.aperture.kernel.lanes import REGISTER, WIDTH, load, store
 from caveat.aperture.loading import quietly
 
@@ -72,19 +77,23 @@ def stable(line, count):
     )
 
 
-def kernel(data):
-    peak = peak_flops()
-    print(f"{WIDTH} lanes in registers of {REGISTER}; peak {peak / 1e9:.0f} GFLOP/s")
-    print("| µs per particle and turn | xtrack | kernel | ratio | share of peak |")
+def timed_lines(data):
+    """Each with the turns to time xtrack over."""
     with quietly("load"):
         with_errors, without = xt.load(data / THIN_LHC), xt.load(data / THIN_LHC)
-    lines = {
+    return {
         "LHC with errors": (with_errors, 10),
         "LHC without errors": (without_errors(without), 30),
         "SPS example": (optimised(peers.sps(data, ROOT / "examples"), peers.SPS), 50),
         "Built-in ring": (optimised(peers.small_ring(), peers.RING), 2000),
     }
-    for name, (line, turns) in lines.items():
+
+
+def kernel(data):
+    peak = peak_flops()
+    print(f"{WIDTH} lanes in registers of {REGISTER}; peak {peak / 1e9:.0f} GFLOP/s")
+    print("| µs per particle and turn | xtrack | kernel | ratio | share of peak |")
+    for name, (line, turns) in timed_lines(data).items():
         particles, tracker = stable(line, 256), Tracker(line, "kernel", threads=1)
         theirs = seconds(lambda: line.track(particles.copy(), num_turns=turns)) / (256 * turns)
         ours = seconds(lambda: tracker.track(particles.copy(), 40 * turns)) / (256 * 40 * turns)
@@ -94,6 +103,42 @@ def kernel(data):
         )
         ratio, share = theirs / ours, flops / ours / peak
         print(f"| {name} | {theirs * 1e6:.3g} | {ours * 1e6:.3g} | {ratio:.0f} | {share:.0%} |")
+
+
+def gpu(data):
+    """Each time includes the particles' way to the GPU and back. The best of three leaves out compilation."""
+    try:
+        check_device("cuda")
+    except CaveatError as lack:
+        print(f"The GPU is not timed. {lack}")
+        return
+    context = xo.ContextCupy()
+    print("| ns per particle and turn | particles | xtrack, GPU | kernel, GPU | ratio | kernel, all cores |")
+    for name, (line, turns) in timed_lines(data).items():
+        # One configuration of a scan, and enough to fill the GPU.
+        beams = {count: stable(line, count) for count in (2640, 200_000)}
+
+        def nanoseconds(track, turns):
+            return {
+                count: seconds(lambda: track(particles.copy(), turns)) / (count * turns) * 1e9
+                for count, particles in beams.items()
+            }
+
+        def on_xtrack(particles, turns):
+            particles.move(_context=context)
+            line.track(particles, num_turns=turns)
+            particles.move(_context=xo.context_default)
+
+        cpu = nanoseconds(Tracker(line, "kernel").track, turns)
+        ours = nanoseconds(Tracker(line, device="cuda").track, 10 * turns)
+        with quietly("compile for the GPU"):
+            line.discard_tracker()
+            line.build_tracker(_context=context)
+        for count, theirs in nanoseconds(on_xtrack, 10 * turns).items():
+            ratio = theirs / ours[count]
+            print(
+                f"| {name} | {count:,} | {theirs:.3g} | {ours[count]:.3g} | {ratio:.1f} | {cpu[count]:.3g} |"
+            )
 
 
 def without_errors(line):
@@ -158,12 +203,12 @@ def setup(data):
 
 
 if __name__ == "__main__":
-    parts = {"kernel": kernel, "scan": whole_scan, "cores": cores, "setup": setup}
+    parts = {"kernel": kernel, "scan": whole_scan, "cores": cores, "setup": setup, "gpu": gpu}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument(
-        "--cpu-time", action="store_true", help="for a busy machine; not for the part `cores`"
+        "--cpu-time", action="store_true", help="for a busy machine; not for the parts `cores` and `gpu`"
     )
     arguments = parser.parse_args()
     CLOCK = time.process_time if arguments.cpu_time else time.perf_counter

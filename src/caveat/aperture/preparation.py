@@ -21,8 +21,9 @@ def prepare(study: Study, beam: int) -> Beam:
             return kernel_beam(*_set_up(study, beam, room_for_errors=False))
         except Unsupported as unsupported:
             lack = str(unsupported)
-    if study.scan.backend == "kernel":
-        raise CaveatError(f"backend = 'kernel' needs a lattice that the kernel covers; got {lack}.")
+    if study.scan.backend == "kernel" or study.scan.device == "cuda":
+        choice = "device = 'cuda'" if study.scan.device == "cuda" else "backend = 'kernel'"
+        raise CaveatError(f"{choice} needs a lattice that the kernel covers; got {lack}.")
     line, controls, variables, magnets = _set_up(study, beam, room_for_errors=True)
     with quietly("track the lattice"):
         line.build_tracker()

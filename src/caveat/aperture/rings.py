@@ -44,8 +44,8 @@ class KernelRing:
     def trace(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._without_rf.trace(coordinates), self._points
 
-    def survive(self, coordinates: np.ndarray, turns: int, watch: Watch) -> np.ndarray:
-        return self.program.survive(coordinates, turns, watch)[0]
+    def survive(self, coordinates: np.ndarray, turns: int, watch: Watch, device: str = "cpu") -> np.ndarray:
+        return self.program.survive(coordinates, turns, watch, device=device)[0]
 
 
 class XtrackRing:

@@ -9,6 +9,7 @@ from rich.console import Console
 
 from caveat.aperture import cost, rays
 from caveat.aperture.beams import XtrackBeam
+from caveat.aperture.kernel.devices import check_device
 from caveat.aperture.results import FORMAT, PLANNED, Scan
 from caveat.aperture.sampling import configurations as choose
 from caveat.aperture.simulation import Simulator
@@ -32,11 +33,14 @@ def scan(
     """Tracks every configuration that `folder` does not hold yet, and writes the Parquet tables there.
 
     `configurations` is a table to use in place of the study's own choice. `workers` is the number of cores,
-    by default all; `scheduler` is a Dask scheduler's address, or a cluster, to use instead.
+    by default all, or one with a GPU; `scheduler` is a Dask scheduler's address, or a cluster, to use
+    instead.
     """
     study = study if isinstance(study, Study) else Study.read(study)
     if workers is not None and (workers < 1 or scheduler is not None):
         raise CaveatError(f"workers must be positive, and is not given with a scheduler; got {workers}.")
+    if scheduler is None:
+        check_device(study.scan.device)
     planned = choose(study, configurations)
     simulator = Simulator(study)
     limit = prepare_beams(simulator, planned, progress)
@@ -100,7 +104,8 @@ def _run(
     progress: bool,
 ) -> None:
     jobs = {str(settings["config"]): settings for settings in waiting.to_dict("records")}
-    cores = workers or usable_cores()
+    # Each process would take its own share of a GPU's memory, and they would only take turns on it.
+    cores = workers or (1 if simulator.study.scan.device == "cuda" else usable_cores())
     # With fewer configurations than cores, each shares its particles among several threads.
     local = {"workers": min(cores, len(jobs)), "threads": max(1, cores // len(jobs))}
     with Runner(

@@ -187,9 +187,12 @@ class Grid(Section):
     """Normalised, in metres."""
     delta: Annotated[float, Field(gt=-0.5, lt=0.5)] = 2.7e-4
     backend: Literal["auto", "kernel", "xtrack"] = "auto"
+    device: Literal["cpu", "cuda"] = "cpu"
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.device == "cuda" and self.backend == "xtrack":
+            raise ValueError("device = 'cuda' needs the kernel; got backend = 'xtrack'")
         if self.step > self.max_radius:
             raise ValueError(f"step must not exceed max_radius; got {self.step:g} and {self.max_radius:g}")
         if (particles := self.angles * self.max_radius / self.step) > MOST_PARTICLES:

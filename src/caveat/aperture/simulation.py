@@ -1,7 +1,7 @@
 """Simulates one configuration of a study."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from caveat.aperture import rays
 from caveat.aperture.machine import Machine, Setup
+from caveat.aperture.rings import KernelRing
 from caveat.aperture.sampling import complete
 from caveat.aperture.study import Study
 
@@ -46,17 +47,19 @@ class Simulator:
         (settings,) = complete(self.study, pd.DataFrame([dict(settings)])).to_dict("records")
         setup = self.machine.configure(settings)
         features = setup.features()
-        particles = self.stability_times(setup, rays.polar_grid(self.study.scan), settings)
+        grid = self.study.scan
+        particles = self.stability_times(setup, rays.polar_grid(grid), settings, grid.device)
         last = rays.apertures(particles, [settings["turns"]], particles.columns[-1:])
         summary = {"da_mean": float(last["da"].mean()), "da_min": float(last["da"].min())}
         return summary | {"censored_rays": int(last["censored"].sum())} | features, particles
 
     def stability_times(
-        self, setup: Setup, starts: pd.DataFrame, settings: Mapping[str, Any]
+        self, setup: Setup, starts: pd.DataFrame, settings: Mapping[str, Any], device: str = "cpu"
     ) -> pd.DataFrame:
-        grid = self.study.scan
+        grid, ring = self.study.scan, setup.ring
         angle, radius = starts["angle"].to_numpy(), starts["radius"].to_numpy() + settings["shift"]
         coordinates = setup.starts(radius * np.cos(angle), radius * np.sin(angle), grid.delta)
-        times = setup.ring.survive(coordinates, settings["turns"], setup.watch(grid.thresholds))
+        survive = partial(ring.survive, device=device) if isinstance(ring, KernelRing) else ring.survive
+        times = survive(coordinates, settings["turns"], setup.watch(grid.thresholds))
         names = rays.threshold_names(grid, self.machine.beam(settings["beam"]).controls.limit)
         return starts.assign(**dict(zip(names, times.astype("int32"), strict=True)))

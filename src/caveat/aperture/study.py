@@ -92,8 +92,11 @@ class Study(Section):
         return [*self.matching_knobs, *dict.fromkeys(variable for factors in used for variable in factors)]
 
     def fingerprint(self, *sections: str) -> dict[str, Any]:
-        """JSON of the sections, or of all that a scan uses. Each file stands as a hash of its content."""
-        content = self.model_dump(include=set(sections) or None, exclude={"paper"})
+        """JSON of the sections, or of all that a scan uses. Each file stands as a hash of its content.
+
+        The device is left out: like the type of CPU, it changes only the rounding.
+        """
+        content = self.model_dump(include=set(sections) or None, exclude={"paper": True, "scan": {"device"}})
         return json.loads(json.dumps(content, default=cache(_digest)))
 
     @model_validator(mode="after")

@@ -10,6 +10,7 @@ import xobjects as xo
 import xtrack as xt
 
 from caveat.aperture.elements import Unsupported, check_settings, read_line, resolve
+from caveat.aperture.kernel.devices import check_device
 from caveat.aperture.kernel.lattice import DRIFT, SPEED_OF_LIGHT
 from caveat.aperture.rings import COORDINATES, coordinates_of
 from caveat.errors import CaveatError, CaveatWarning
@@ -23,11 +24,16 @@ class Tracker:
 
     The line is read again whenever it has changed. If it, or the particles, have something that the kernel
     lacks, xtrack tracks them, with a warning. `backend="kernel"` makes that an error, and `"xtrack"` a
-    choice. `threads` is by default one for each core.
+    choice. `threads` is by default one for each core. `device="cuda"` runs the kernel on an NVIDIA GPU, and
+    never hands over to xtrack.
     """
 
     def __init__(
-        self, line: xt.Line, backend: Literal["auto", "kernel", "xtrack"] = "auto", threads: int | None = None
+        self,
+        line: xt.Line,
+        backend: Literal["auto", "kernel", "xtrack"] = "auto",
+        threads: int | None = None,
+        device: Literal["cpu", "cuda"] = "cpu",
     ) -> None:
         if not isinstance(line, xt.Line):
             raise CaveatError(f"line must be an xtrack.Line; got {type(line).__name__}.")
@@ -35,7 +41,10 @@ class Tracker:
             raise CaveatError(f"backend must be 'auto', 'kernel' or 'xtrack'; got {backend!r}.")
         if threads is not None and not (isinstance(threads, Integral) and threads > 0):
             raise CaveatError(f"threads must be a positive whole number; got {threads!r}.")
-        self.line, self.backend, self.threads = line, backend, threads
+        if device == "cuda" and backend == "xtrack":
+            raise CaveatError("device='cuda' needs the kernel; got backend='xtrack'.")
+        check_device(device)
+        self.line, self.backend, self.threads, self.device = line, backend, threads, device
         self.used: str | None = None
         """The back end of the last `track`."""
         self._reading: _Reading | None = None
@@ -55,7 +64,7 @@ class Tracker:
         reading = None if self.backend == "xtrack" else self._read(particles)
         self.used = "kernel" if reading else "xtrack"
         if reading:
-            reading.track(particles, int(num_turns), self.threads)
+            reading.track(particles, int(num_turns), self.threads, self.device)
         else:
             self.line.track(particles, num_turns=int(num_turns))
 
@@ -66,8 +75,9 @@ class Tracker:
             if self._reading is None or not self._reading.is_current(self.line, reference):
                 self._reading = _Reading(self.line, reference)
         except Unsupported as lack:
-            if self.backend == "kernel":
-                raise CaveatError(f"backend='kernel' needs what the kernel covers; got {lack}.") from None
+            if self.backend == "kernel" or self.device == "cuda":
+                choice = "device='cuda'" if self.device == "cuda" else "backend='kernel'"
+                raise CaveatError(f"{choice} needs what the kernel covers; got {lack}.") from None
             warnings.warn(
                 f"Tracking with xtrack, since the kernel lacks {lack}.", CaveatWarning, stacklevel=3
             )
@@ -93,9 +103,10 @@ class _Reading:
         values = [each.buffer.tobytes() for each in buffers]
         return [reference, dict(line.config), list(line.element_names), elements, values]
 
-    def track(self, particles: xt.Particles, turns: int, threads: int | None) -> None:
+    def track(self, particles: xt.Particles, turns: int, threads: int | None, device: str) -> None:
         alive, drifts = np.flatnonzero(particles.state > 0), self.lattice.table[:, DRIFT]
-        (lasted,), final = self.program.survive(coordinates_of(particles)[:, alive], turns, threads=threads)
+        starts = coordinates_of(particles)[:, alive]
+        (lasted,), final = self.program.survive(starts, turns, threads=threads, device=device)
         lost = lasted < turns
         element, s = np.zeros(len(alive), dtype=int), np.zeros(len(alive))
         if lost.any():

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from caveat.aperture.kernel.lanes import WIDTH, load, spread, store
-from caveat.aperture.kernel.maps import inlined, passage
+from caveat.aperture.kernel.maps import beyond, inlined, passage
 
 REACH, AMPLITUDE = 6, 7
 """The rows of working space under the coordinates."""
@@ -76,8 +76,7 @@ def locate(codes: Any, c: Any, beta0: float, limit: float, state: Any, operation
 
 @inlined
 def _beyond(state: Any, i: int, limit: float) -> bool:
-    """True of a particle that is not a number, too."""
-    return not (state[REACH, i] <= limit and abs(state[0, i]) <= limit and abs(state[2, i]) <= limit)
+    return beyond(state[0, i], state[2, i], state[REACH, i], limit)
 
 
 @compiled

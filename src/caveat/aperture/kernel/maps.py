@@ -1,4 +1,4 @@
-"""The element maps, each written once in plain arithmetic: they run on floats, arrays and lanes alike.
+"""The element maps, each written once in plain arithmetic: for floats, arrays, lanes and a GPU alike.
 
 Between cavities the momentum is constant, so the maps carry the slopes x′ = px/(1 + δ) and y′, and gather
 the path beyond the reference orbit's in `path`. It becomes a shift of ζ only where ζ is needed.
@@ -86,6 +86,12 @@ def slip(zeta: Real, path: Real, length: float, slowness: Real) -> Real:
 @inlined
 def cavity(zeta: Real, pzeta: Real, amplitude: float, phase: float, wavenumber: float) -> Real:
     return pzeta + amplitude * math.sin(phase - wavenumber * zeta)
+
+
+@inlined
+def beyond(x: float, y: float, reach: float, limit: float) -> bool:
+    """Whether a passage that ends at x, y has lost its particle. True of one that is not a number, too."""
+    return not (reach <= limit and abs(x) <= limit and abs(y) <= limit)
 
 
 @inlined

@@ -8,6 +8,7 @@ import numba
 import numpy as np
 
 from caveat.aperture.kernel import loops
+from caveat.aperture.kernel.devices import check_device
 from caveat.aperture.kernel.lanes import WIDTH
 
 CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
@@ -45,12 +46,22 @@ class Program:
         return self._record(coordinates, 1, len(self.codes))
 
     def survive(
-        self, coordinates: np.ndarray, turns: int, watch: Watch = NO_WATCH, threads: int | None = None
+        self,
+        coordinates: np.ndarray,
+        turns: int,
+        watch: Watch = NO_WATCH,
+        threads: int | None = None,
+        device: str = "cpu",
     ) -> tuple[np.ndarray, np.ndarray]:
         """The turns completed within each threshold and, last, within the limit: [thresholds + 1, particles].
 
         Also the final coordinates, which for a lost particle are those at the start of its last turn.
         """
+        check_device(device)
+        if device == "cuda":
+            from caveat.aperture.kernel import gpu
+
+            return gpu.survive(self, coordinates, turns, watch)
         count = coordinates.shape[1]
         times = np.full((len(watch.thresholds) + 1, count), turns, dtype=np.int64)
         final = np.empty((6, count))
