@@ -7,6 +7,7 @@ xt = pytest.importorskip("xtrack")
 
 import aperture_peers as peers  # noqa: E402
 
+from caveat import CaveatError  # noqa: E402
 from caveat.aperture import Machine, NoOptics, configurations  # noqa: E402
 from caveat.aperture.rings import coordinates_of  # noqa: E402
 
@@ -99,6 +100,15 @@ def test_every_setting_short_of_the_half_integer_is_matched(machine):
         optics = machine.configure(settings).optics
         np.testing.assert_allclose(optics.tunes, [settings["qx"], settings["qy"]], rtol=0, atol=1e-6)
         np.testing.assert_allclose(optics.chromaticities, settings["chromaticity"], rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [({"beam": 0}, "beam must be one of 1, 2"), ({"seed": 61}, "got 61"), ({"Qx": 4.3}, "got 'Qx'")],
+)
+def test_mistaken_settings_are_named(machine, changes, message):
+    with pytest.raises(CaveatError, match=message):
+        machine.configure(peers.RING | changes)
 
 
 def test_a_tune_out_of_reach_gives_its_reason(machine):

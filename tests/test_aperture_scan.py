@@ -23,8 +23,9 @@ import aperture_peers as peers
 
 from caveat import CaveatError
 from caveat.aperture import Scan, Study, plot_aperture, plot_stability, rays, scan
+from caveat.aperture.columns import COLUMNS
 from caveat.aperture.sections import Grid
-from caveat.running import Results
+from caveat.running import Results, Runner
 
 STUDY = peers.small_ring(parameters=peers.RING, scan={"angles": 5, "step": 1, "max_radius": 22, "turns": 300})
 CHOSEN = pd.DataFrame(
@@ -107,6 +108,32 @@ def test_the_files_carry_units_and_settings(result):
     assert all(table.attrs["settings"]["study"]["scan"]["step"] == 1 for table in stored.values())
 
 
+def test_no_parameter_can_take_a_columns_name(result):
+    columns = {*result.configurations, *result.particles(), *result.apertures()}
+    assert columns - {*STUDY.space, *result.thresholds} == COLUMNS
+
+
+def test_a_workers_trouble_is_not_a_result(tmp_path, monkeypatch, run):
+    """Here the worker finds other errors in the files than the scan began with."""
+    study, folder, errors = tmp_path / "study.toml", tmp_path / "scan", tmp_path / "errors.tfs"
+    stored = (Path(__file__).parent / "stored" / "ring_scan" / "study.toml").read_text()
+    study.write_text(stored + '[errors]\nfiles = "errors.tfs"\nrandom = {}')
+    errors.write_text(text := "* NAME b3\n" + "".join(f"mb.{k} 1\n" for k in range(32)))
+
+    def runner(*arguments, **options):
+        errors.write_text(text.replace(" 1\n", " 2\n"))
+        return Runner(*arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("caveat.aperture.scanning.Runner", runner)
+        code, _, err = run("aperture", "scan", study, "-o", folder, "--workers", 1, "-q")
+    assert code == 1
+    assert re.search("3 configurations did not finish.*files that the scan began with", err)
+    errors.write_text(text)
+    again = scan(study, folder, workers=1, progress=False)
+    assert again.configurations["status"].tolist() == ["done", "failed", "done"]
+
+
 def test_changed_settings_are_refused(result):
     with pytest.raises(CaveatError, match=r"scan\.angles was 5 and is now 6"):
         scan(STUDY.changed(scan={"angles": 6}), result.folder, configurations=CHOSEN, progress=False)
@@ -127,7 +154,8 @@ def test_a_stored_scan_of_format_1_opens_whole_and_resumes(tmp_path):
         tables = (stored.configurations, stored.particles(), stored.apertures())
         for name in names:
             found = pd.read_csv(io.StringIO(tables[TABLES.index(name)].to_csv(index=False)))
-            pd.testing.assert_frame_equal(found, pd.read_csv(folder / f"{name}.csv"), **tolerance)
+            expected = pd.read_csv(folder / f"{name}.csv")
+            pd.testing.assert_frame_equal(found[expected.columns], expected, **tolerance)
 
     assert_as_it_was(Scan(folder), TABLES, check_exact=True)
     with closing(sqlite3.connect(folder / "results.sqlite")) as database, database:

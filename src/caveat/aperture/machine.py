@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from caveat.aperture.beams import Beam
 from caveat.aperture.cache import prepared
@@ -13,6 +14,7 @@ from caveat.aperture.kernel.program import Watch
 from caveat.aperture.matching import TARGETS, Matcher
 from caveat.aperture.optics import NoOptics, Optics, linear_optics, synchronous_orbit
 from caveat.aperture.rings import Ring
+from caveat.aperture.sampling import complete
 from caveat.aperture.study import Study
 from caveat.errors import CaveatError
 
@@ -65,8 +67,9 @@ class Machine:
         return self._prepared(number)[0]
 
     def configure(self, settings: Mapping[str, Any]) -> Setup:
-        """`settings` has a value for each of the study's parameters. Raises `NoOptics` with the reason."""
-        beam, matcher = self._prepared(int(settings["beam"]))
+        """`settings` has each parameter that the study varies. Raises `NoOptics` with the reason."""
+        (settings,) = complete(self.study, pd.DataFrame([dict(settings)])).to_dict("records")
+        beam, matcher = self._prepared(settings["beam"])
         knobs, count = beam.controls.loaded.copy(), len(matcher.knobs)
         for k, variable in enumerate(self.study.variables[count:], start=count):
             used = (name for name in self.study.knobs.parameters if name in self.study.parameters)
@@ -78,18 +81,19 @@ class Machine:
         )
 
         def build(values: np.ndarray) -> Ring:
-            return beam.ring(np.r_[values, knobs[count:]], int(settings["seed"]))
+            return beam.ring(np.r_[values, knobs[count:]], settings["seed"])
 
         knobs[:count], ring, optics = matcher.match(build, wanted)
         beta0 = beam.controls.beta0
         emittance = self.study.scan.emittance * np.sqrt(1 - beta0**2) / beta0
         values = dict(
-            zip(beam.controls.knobs, beam.controls.at(knobs, int(settings["seed"]))[0].tolist(), strict=True)
+            zip(beam.controls.knobs, beam.controls.at(knobs, settings["seed"])[0].tolist(), strict=True)
         )
         return Setup(ring, optics, values, *synchronous_orbit(ring, optics.orbit), emittance, beta0)
 
     def _prepared(self, number: int) -> tuple[Beam, Matcher]:
         if number not in self._beams:
+            self.study.check_label("beam", number)
             beam, count = prepared(self.study, number), len(self.study.matched)
             loaded, targets = beam.controls.loaded, [TARGETS.index(name) for name in self.study.matched]
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from caveat.aperture import rays
+from caveat.aperture.columns import UNITS
 from caveat.aperture.sections import Grid
 from caveat.errors import CaveatError
 from caveat.files import PathLike, whole_file
@@ -21,16 +22,6 @@ FORMAT = 1
 PLANNED = "planned.parquet"
 ROW_GROUP = 100
 """Configurations written at a time, which bounds the memory."""
-UNITS = {
-    "rad": ["angle"],
-    "sigma": ["radius", "shift", "da", "da_mean", "da_min"],
-    "turns": ["turns"],
-    "A": ["octupole_current"],
-    "m": ["geometric_emittance", "emittance_x", "emittance_y", "beta_max_x", "beta_max_y"],
-    "2 pi rad": ["phase_advance_x", "phase_advance_y"],
-    "1/m": ["dqx_djx", "dqx_djy", "dqy_djy"],
-    "1/m^2": ["d2qx_djx2", "d2qx_djxdjy", "d2qx_djy2", "d2qy_djy2"],
-}
 
 
 class Scan:
@@ -64,6 +55,11 @@ class Scan:
             for each in found
         ]
         return self.planned.join(pd.DataFrame(rows))
+
+    @property
+    def unfinished(self) -> pd.DataFrame:
+        """The rows of `configurations` that another scan would run: those that wait or have crashed."""
+        return self.configurations.query("status not in ('done', 'failed')")
 
     def particles(self, configs: int | Iterable[int] | None = None) -> pd.DataFrame:
         """`config`, `angle`, `radius`, and for each threshold the turns completed within it."""
@@ -166,9 +162,8 @@ class Scan:
         )
         if (first := next(groups, None)) is None:
             return
-        units = {name: unit for unit, names in UNITS.items() for name in names} | dict.fromkeys(
-            self.thresholds, "turns"
-        )
+        units = {name: unit for unit, names in UNITS.items() for name in names}
+        units |= {"octupole_current": "A"} | dict.fromkeys(self.thresholds, "turns")
         # pandas reads this back as the frame's `attrs`.
         first.attrs = {
             "units": {name: units[name] for name in first if name in units},

@@ -9,6 +9,7 @@ from rich.console import Console
 
 from caveat.aperture import cost, rays
 from caveat.aperture.beams import XtrackBeam
+from caveat.aperture.jobs import Job, JobResults
 from caveat.aperture.kernel.devices import check_device
 from caveat.aperture.results import FORMAT, PLANNED, Scan
 from caveat.aperture.sampling import configurations as choose
@@ -42,11 +43,11 @@ def scan(
     if scheduler is None:
         check_device(study.scan.device)
     planned = choose(study, configurations)
-    simulator = Simulator(study)
+    simulator, fingerprint = Simulator(study), study.fingerprint()
     limit = prepare_beams(simulator, planned, progress)
     settings = {
         "scan_format": FORMAT,
-        "study": study.fingerprint(),
+        "study": fingerprint,
         "configurations": hashlib.sha256(
             planned.to_csv(index=False, lineterminator="\n").encode()
         ).hexdigest(),
@@ -55,15 +56,11 @@ def scan(
     with work_folder(folder, settings) as place:
         with whole_file(place / PLANNED) as temporary:
             planned.to_parquet(temporary)
-        results = Results(place)
-        # A worker that the system killed says nothing about its configuration, so that one is run again.
-        settled = [int(key) for key, status in results.statuses().items() if status in ("done", "failed")]
-        waiting = planned[~planned["config"].isin(settled)]
-        if len(waiting):
-            _run(simulator, waiting, results, workers, scheduler, progress)
+        if len(waiting := planned.loc[Scan(place).unfinished.index]):
+            _run(simulator, Job(study, fingerprint), waiting, JobResults(place), workers, scheduler, progress)
         result = Scan(place)
         result.write(place)
-    if len(lost := result.configurations.query("status not in ('done', 'failed')")):
+    if len(lost := result.unfinished):
         message = (
             f"{len(lost)} configurations did not finish ({lost['reason'].iloc[0]}). Scan again to retry them."
         )
@@ -97,6 +94,7 @@ def prepare_beams(simulator: Simulator, planned: pd.DataFrame, progress: bool) -
 
 def _run(
     simulator: Simulator,
+    job: Job,
     waiting: pd.DataFrame,
     results: Results,
     workers: int | None,
@@ -108,9 +106,7 @@ def _run(
     cores = workers or (1 if simulator.study.scan.device == "cuda" else usable_cores())
     # With fewer configurations than cores, each shares its particles among several threads.
     local = {"workers": min(cores, len(jobs)), "threads": max(1, cores // len(jobs))}
-    with Runner(
-        simulator.track, **(local if scheduler is None else {"scheduler": scheduler}), timeout=None
-    ) as runner:
+    with Runner(job, **(local if scheduler is None else {"scheduler": scheduler}), timeout=None) as runner:
         if progress:
             _say(
                 cost.estimate(simulator, waiting).describe(

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from caveat.aperture.columns import COLUMNS
 from caveat.aperture.matching import TARGETS
 from caveat.aperture.presets import with_preset
 from caveat.aperture.ranges import Parameter, Range
@@ -102,8 +103,10 @@ class Study(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         own = ["beam", "seed", "chromaticity", *TARGETS]
-        if taken := set(self.knobs.parameters) & {*own, *PER_CONFIGURATION, "config"}:
-            raise ValueError(f"knobs.parameters must have names of their own; got {sorted(taken)}")
+        if taken := set(self.knobs.parameters) & {*own, *COLUMNS}:
+            raise ValueError(
+                f"knobs.parameters must not have the name of another column; got {sorted(taken)}"
+            )
         known = [*own, *self.knobs.parameters]
         for name in self.parameters:
             if name not in known:

@@ -33,6 +33,8 @@ def scan(
         raise CaveatError("A scan needs a folder, as -o DIR; got none.")
     result = aperture.scan(study, output, workers=workers, scheduler=scheduler, progress=not quiet)
     typer.echo(result.summary())
+    if len(result.unfinished):
+        raise typer.Exit(1)
 
 
 for command in (aperture_model.fit, aperture_model.predict, aperture_search.optimise, aperture_search.study):
