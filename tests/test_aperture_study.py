@@ -16,6 +16,7 @@ from caveat import CaveatError, CaveatWarning  # noqa: E402
 from caveat.aperture import Machine, Simulator, Study, configurations, scan  # noqa: E402
 from caveat.aperture.beams import KernelBeam  # noqa: E402
 from caveat.aperture.kernel.lattice import FIELD, HXL  # noqa: E402
+from caveat.aperture.loading import load_line  # noqa: E402
 
 RING = '[lattice]\npreset = "small_ring"\n'
 MADX = """
@@ -75,6 +76,7 @@ def only_setup(study):
         (RING + "[scan]\nstep = nan", "scan.step"),
         (RING + "[scan]\nstep = 1e-6", "at most 1,000,000 particles"),
         (RING + "[scan]\nemittance = 2.5", "scan.emittance"),
+        (RING + "[knobs.parameters]\nangle = {ko = 1}", "name of another column; got \\['angle'\\]"),
         (RING + "[parameters]\nqz = 1", "must be one of.*got 'qz'"),
         (RING + "[parameters]\nqx = {low = 2, high = 1}", "parameters.qx: low must not exceed"),
         (RING + "[parameters]\nqx = {low = 1, hihg = 2}", "did you mean high"),
@@ -212,12 +214,52 @@ def test_mistakes_about_the_lattice_are_named(own, changes, message):
         (MADX + "use, sequence=ring;\nselect, flag=error, pattern=qf1; EALIGN, dx=1e-3;", "EALIGN"),
         (MADX + "if (kf > 0) {kf = 0.3;}", "kf = 0.3"),
         (MADX + 'call, file="strengths.madx";', "call, file"),
+        (MADX + "QF1, apertype=circle,\naperture={0.02};", "QF1, apertype=circle"),
+        (MADX.replace("RING:", "QF, k1=0.3; RING:"), "QF, k1=0.3"),
+        (MADX.replace("endsequence", "C: rcollimator, xsize=0.01, at=19; endsequence"), "xsize"),
+        (MADX + "use, sequence=ring, range=qf1/b2;", "range=qf1/b2"),
     ],
 )
 def test_madx_that_xsuite_would_skip_is_refused(own, tmp_path, text, named):
     (tmp_path / "ring.madx").write_text(text)
     with pytest.raises(CaveatError, match=f"{named}.*Xsuite would not apply"):
         only_setup(own())
+
+
+def test_madx_files_are_read_as_madx_reads_them(own, tmp_path):
+    madx = pytest.importorskip("cpymad.madx")
+    texts = {
+        "ring.madx": MADX.replace("MO1: MO,", "MO,") + "QD1, k1=-0.22; ! return;\nRETURN ;\nKO = 7; SQ = 2;",
+        "strengths.madx": "KF = 0.23; /* ; return; */ MO, k3=5; return;\nKF = 0.5; notes that are not MAD-X",
+    }
+    with madx.Madx(stdout=False, cwd=tmp_path) as theirs:
+        for name, text in texts.items():
+            (tmp_path / name).write_text(text)
+            theirs.call(name)
+        line = load_line(own(lattice={"files": list(texts)}).lattice, 1)
+        for name, strength in {"qf1": "k1", "qd1": "k1", "mo": "k3", "ms1": "k2"}.items():
+            assert getattr(line[name], strength) == theirs.elements[name][strength]
+
+
+@pytest.mark.parametrize(
+    ("magnets", "message"),
+    [({"lens": 1}, "own main order; got 1 for 'lens'"), ({"b.": 1}, "'b3', a slice or a replica")],
+)
+def test_errors_that_would_have_no_effect_are_refused(own, tmp_path, magnets, message):
+    env = xt.load(string=MADX, format="madx")
+    env.lines["ring"].append(
+        [env.new("lens", xt.Multipole, knl=[0, 1e-3]), env.new("b3", "b2", mode="replica")]
+    )
+    _json(env, tmp_path)
+    with pytest.raises(CaveatError, match=message):
+        only_setup(
+            own(lattice={"files": "plain.json"}, errors={"magnets": magnets, "random": {"b3": [1, 0, 0]}})
+        )
+
+
+def test_a_mistaken_pattern_is_named_under_a_preset_too():
+    with pytest.raises(CaveatError, match="'quad' matches none"):
+        Machine(peers.small_ring().changed(lattice={"slices": {"quad": 2}})).beam(1)
 
 
 def test_a_knob_that_is_not_linear_goes_to_xtrack(own, tmp_path):

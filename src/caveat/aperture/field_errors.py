@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xtrack as xt
 
+from caveat.aperture.elements import resolve
 from caveat.aperture.error_tables import read_errors, read_tfs
 from caveat.aperture.loading import driven_by, matching, variable
 from caveat.aperture.presets import lhc
@@ -17,12 +18,18 @@ UNIT = 1e-4
 
 def relative_errors(line: xt.Line, errors: Errors, beam: int) -> tuple[list[str], np.ndarray]:
     """The magnets, and [seeds, magnets, columns] of knl_rel[0], ksl_rel[0], knl_rel[1] and so on."""
-    magnets = [name for name in line.element_names if hasattr(line.get(name), "main_strength")]
+    owners = {name: resolve(line, name)[1] for name in line.element_names}
+    magnets = [name for name, owner in owners.items() if hasattr(line.get(owner), "main_strength")]
     mains = {
         name: main - 1 for each, main in errors.magnets.items() for name in matching(magnets, each, beam)
     }
     names = list(mains)
     for name, main in mains.items():
+        if owners[name] != name:
+            raise CaveatError(
+                f"errors.magnets must be whole magnets with strengths of their own; got {name!r}, "
+                f"a slice or a replica of {owners[name]!r}."
+            )
         _set_main_order(line.get(name), name, main)
     low, high = errors.orders
     columns = [f"{kind}{order}" for order in range(low, high + 1) for kind in "ba"]
@@ -72,7 +79,8 @@ def _set_main_order(magnet: xt.BeamElement, name: str, main: int) -> None:
             own = magnet.main_order
         else:
             own = magnet.main_order = main
-    if own != main:
+    # Errors scale with the main field, so a powered magnet that has none would lose them.
+    if own != main or (not magnet.main_strength and np.any(magnet.get_total_knl_ksl())):
         raise CaveatError(
             f"errors.magnets must give each magnet's own main order; got {main + 1} for {name!r}."
         )

@@ -72,7 +72,7 @@ def _read(source: Source) -> Any:
         return small_ring.build()
     texts = [read_text(path) for path in source.files]
     if not any(text.lstrip().startswith("{") for text in texts):
-        return read_madx("\n".join(texts), source.reverse)
+        return read_madx(texts, source.reverse)
     if len(texts) > 1:
         raise CaveatError(f"An xtrack JSON lattice must be the only file; got {len(texts)} files.")
     return xt.load(string=texts[0], format="json")
@@ -98,8 +98,7 @@ def slice_line(line: xt.Line, source: Source, beam: int, powered: set[str]) -> N
         xt.Strategy(xt.Teapot(n), element_type=kind) for kind, n in SLICES.items()
     ]
     for pattern, count in source.slices.items():
-        if not source.preset:
-            matching(line.element_names, pattern, beam)
+        matching(line.element_names, pattern, beam)
         whole = f"(?i:{for_beam(pattern, beam)})$"
         strategies += [xt.Strategy(xt.Teapot(count), name=whole, element_type=tuple(SLICES))]
     with quietly("slice the lattice"):
