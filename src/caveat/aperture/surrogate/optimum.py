@@ -132,7 +132,7 @@ def confirm(
     cases = pd.MultiIndex.from_product(labels.values(), names=list(labels)).to_frame(index=False)
     settings = finalists[[*(name for name in finalists if name in study.space), "turns"]]
     result = scan(study, folder, configurations=settings.merge(cases, how="cross"), **running)
-    if len(lost := result.configurations.query("status not in ('done', 'failed')")):
+    if len(lost := result.unfinished):
         raise CaveatError(
             f"Every finalist must be tracked; {len(lost)} runs did not finish. Run again to retry."
         )
