@@ -7,13 +7,13 @@ import pandas as pd
 import torch
 
 from caveat.errors import CaveatError
-from caveat.methods.learner import ROWS_AT_ONCE
 from caveat.model import Model
 from caveat.preparation import read_groups
 from caveat.selection.candidates import Candidates
 from caveat.selection.diverse import Diverse
 from caveat.selection.past import Past
 from caveat.selection.rules import TooFewCandidates, check_request
+from caveat.selection.variance import largest_variances
 from caveat.tables.frames import as_frame
 from caveat.tables.groups import first_rows
 from caveat.tables.inputs import Cells
@@ -38,7 +38,7 @@ def choose_from_pool(
     if rule == "random":
         chosen = rng.permutation(len(candidates))[:n]
     elif rule == "variance":
-        chosen = np.argsort(-_mean_variances(model, candidates), kind="stable")[:n]
+        chosen = largest_variances(model, candidates, n)
     else:
         chosen = Diverse(past, candidates, pending, rng).choose(n)
     positions = candidates.positions(chosen)
@@ -64,13 +64,3 @@ def _candidates(pool: Cells, keys: np.ndarray, new: np.ndarray, groups: Any) -> 
     # A group that only repeats earlier ones is no choice.
     rows = rows[np.isin(labels[rows], labels[rows[first_rows(keys[rows])]])]
     return Candidates.of(pool, rows, labels[rows])
-
-
-def _mean_variances(model: Model, candidates: Candidates) -> np.ndarray:
-    """The members' own, uncalibrated, in units of each target's spread."""
-    variances = np.empty(len(candidates.rows))
-    for start in range(0, len(variances), ROWS_AT_ONCE):
-        rows = slice(start, start + ROWS_AT_ONCE)
-        blended, _ = model.ensemble.predict(model.inputs.encode(candidates.pool.rows(candidates.rows[rows])))
-        variances[rows] = (blended.doubt + blended.disagreement).sum(dim=1).numpy()
-    return np.add.reduceat(variances, candidates.starts) / candidates.sizes
