@@ -76,6 +76,23 @@ def test_a_process_serves_many_runs_and_no_job_is_repeated_unasked(tmp_path):
     assert is_gone(pid)
 
 
+def test_a_job_imports_as_its_driver_does_and_passes_on_the_users_environment(tmp_path, monkeypatch):
+    (tmp_path / "own_module.py").write_text("VALUE = 7")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", "as/given")
+
+    def simulate(job):
+        return {
+            "value": __import__("own_module").VALUE,
+            "path": os.environ["PYTHONPATH"],
+            "argv": sys.argv[1:],
+        }
+
+    with Runner(simulate, workers=1) as runner:
+        runner.run({"a": 1}, Results(tmp_path))
+    assert Results(tmp_path)["a"].row == {"value": 7, "path": "as/given", "argv": []}
+
+
 DRIVER = """
 import os, subprocess, sys
 from caveat.running import Results, Runner

@@ -18,6 +18,11 @@ THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "
 # Waits for its input to close, which the system does when the owner dies, then kills its own process group.
 # A thread of the worker could not: a simulation in compiled code may hold the interpreter for hours.
 WATCHDOG = ("/bin/sh", "-c", "trap '' HUP; read _; kill -s KILL 0")
+# The owner's import path goes by argument. In PYTHONPATH it would reach any other Python that a job starts.
+SERVE = (
+    "import sys; sys.path[:] = sys.argv[2:]; del sys.argv[2:]; "
+    "from caveat.running.serving import serve; serve(int(sys.argv.pop()))"
+)
 
 
 class WorkerProcess:
@@ -29,15 +34,15 @@ class WorkerProcess:
         self._watchdog = subprocess.Popen(WATCHDOG, stdin=subprocess.PIPE, process_group=0)
         self._connection, theirs = Pipe()
         limits = dict.fromkeys(THREAD_LIMITS, str(threads))
-        path = os.pathsep.join(map(os.path.abspath, sys.path))
+        path = map(os.path.abspath, sys.path)
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "caveat.running.serving", str(theirs.fileno())],
+                [sys.executable, "-c", SERVE, str(theirs.fileno()), *path],
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # What a simulation prints is a message, not a result.
                 pass_fds=[theirs.fileno()],
                 process_group=self._watchdog.pid,
-                env={**limits, **os.environ, "PYTHONPATH": path},
+                env={**limits, **os.environ},
             )
 
     @property

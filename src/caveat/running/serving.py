@@ -15,7 +15,12 @@ from caveat.running.outcome import Outcome, SimulationError
 REASON_CHARACTERS = 1000
 
 
-def serve(connection: Connection) -> None:
+def serve(descriptor: int) -> None:
+    with suppress(EOFError, ConnectionError):
+        _answer(Connection(descriptor))
+
+
+def _answer(connection: Connection) -> None:
     try:
         simulate = pickle.loads(connection.recv())
     except Exception as error:
@@ -42,8 +47,3 @@ def _reason(error: BaseException) -> str:
         return text
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {text} ({place.filename}, line {place.lineno})"
-
-
-if __name__ == "__main__":
-    with suppress(EOFError, ConnectionError):
-        serve(Connection(int(sys.argv[1])))
