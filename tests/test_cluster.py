@@ -120,7 +120,7 @@ def test_a_kill_loses_no_stored_result_and_repeats_none(cluster, run, tmp_path, 
     assert all(log.count(value) == 1 for value in before.a if value != log[16])
 
 
-def test_a_lost_scheduler_is_one_message_and_records_nothing(tmp_path):
+def test_a_lost_scheduler_is_one_message_and_records_nothing(tmp_path, monkeypatch):
     cluster = Cluster(tmp_path)
     cluster.start("scheduler", "--port=0", f"--scheduler-file={cluster.file}")
     (scheduler,) = cluster.processes
@@ -132,8 +132,17 @@ def test_a_lost_scheduler_is_one_message_and_records_nothing(tmp_path):
 
     try:
         wait_until(lambda: cluster.file.exists() and cluster.file.read_text().endswith("}"))
-        with Runner(abs, scheduler=cluster.file) as runner, pytest.raises(CaveatError, match="is gone"):
-            runner.run(Jobs(a=1), Results(tmp_path))
+        with Runner(abs, scheduler=cluster.file) as runner:
+            client = runner._place._client
+            monkeypatch.setattr(client, "_timeout", 0.5)  # For which it tries to reconnect.
+            with pytest.raises(CaveatError, match="is gone"):
+                runner.run(Jobs(a=1), Results(tmp_path))
+            # As after a long fit.
+            wait_until(lambda: client.status == "closed")
+            with pytest.raises(CaveatError, match="is gone"):
+                runner.run({"a": 1}, Results(tmp_path))
+            with pytest.raises(CaveatError, match="is gone"):
+                _ = runner.workers
     finally:
         scheduler.kill()
         scheduler.wait()

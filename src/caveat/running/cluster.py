@@ -8,10 +8,12 @@ import os
 import secrets
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
 
 from distributed import Client, Future, KilledWorker, as_completed, get_worker
+from distributed.comm import CommClosedError
 
 from caveat.errors import CaveatError
 from caveat.running.crew import Crew
@@ -41,7 +43,8 @@ class Cluster:
 
     @property
     def workers(self) -> int:
-        return sum(self._client.nthreads().values())
+        with self._reaching():
+            return sum(self._client.nthreads().values())
 
     def run(self, jobs: Iterator[tuple[str, bytes]], store: Callable[[list[Outcome]], None]) -> None:
         running: dict[Future, str] = {}
@@ -51,13 +54,15 @@ class Cluster:
             while True:
                 for key, job in islice(jobs, most - len(running)):
                     name = f"caveat-{secrets.token_hex(16)}"
-                    future = self._client.submit(_task, *self._shared, key.encode(), job, key=name)
+                    with self._reaching():
+                        future = self._client.submit(_task, *self._shared, key.encode(), job, key=name)
                     running[future] = key
                     arrivals.add(future)
                 if not running:
                     return
                 future = next(arrivals)
-                outcome = _outcome(future, running[future])
+                with self._reaching():
+                    outcome = _outcome(future, running[future])
                 # While a future is held, Dask would compute it again if its worker died.
                 future.release()
                 del running[future]
@@ -68,8 +73,26 @@ class Cluster:
 
     def close(self) -> None:
         if self._client.status == "running":
-            self._client.run(_dismiss, self._driver, on_error="ignore")
+            with suppress(OSError):
+                self._client.run(_dismiss, self._driver, on_error="ignore")
         self._client.close()
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        """A client that has lost its scheduler raises errors of many kinds, by how long ago that was."""
+        try:
+            yield
+        except CaveatError:
+            raise
+        except Exception as error:
+            if isinstance(error, CancelledError | CommClosedError) or self._client.status != "running":
+                raise CaveatError(
+                    "The Dask scheduler is gone. Finished results are kept; run again."
+                ) from None
+            raise CaveatError(
+                "Dask could not run a job. The scheduler and every worker need this version of caveat; "
+                f"got {type(error).__name__}: {error}"
+            ) from error
 
 
 def _outcome(future: Future, key: str) -> Outcome:
@@ -77,8 +100,6 @@ def _outcome(future: Future, key: str) -> Outcome:
         return future.result()
     except KilledWorker:
         return Outcome(key, "crashed", "Every Dask worker that took this job died.")
-    except CancelledError:
-        raise CaveatError("The Dask scheduler is gone. Finished results are kept; run again.") from None
 
 
 def _task(driver: str, simulation: bytes, timeout: float | None, key: bytes, job: bytes) -> Outcome:
