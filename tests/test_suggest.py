@@ -171,7 +171,7 @@ def test_the_last_points_of_a_grid_are_found():
 
 
 def test_a_group_within_bounds_scans_the_other_inputs(model):
-    chosen = model.suggest_within({**BOUNDS, "c": (0, 1, 0.25)}, 3, group=["a", "b"])
+    chosen = model.suggest_within({**BOUNDS, "c": (0, 1, 0.25)}, 3, group="a..b")
     assert chosen.groupby(["a", "b"]).c.apply(list).tolist() == [[0, 0.25, 0.5, 0.75, 1]] * 3
 
 
@@ -206,7 +206,7 @@ def test_the_command_line(run, mixed, model, tmp_path):
     assert run(*common, "-n", 4, "-o", tmp_path / "first.csv")[0] == 0
     first = pd.read_csv(tmp_path / "first.csv")
     assert list(first.name) == list(pool.name[model.suggest(pool, 4)])
-    second = pd.read_csv(io.StringIO(run(*common, "--group", "name", "--pending", tmp_path / "first.csv")[1]))
+    second = pd.read_csv(io.StringIO(run(*common, "--group", "nam*", "--pending", tmp_path / "first.csv")[1]))
     assert (len(second), set(second.name) & set(first.name)) == (20, set())
     assert "overwrite" in run(*common, "-o", tmp_path / "pool.csv")[2]
     assert "rule must be" in run(*common, "--rule", "best")[2]
@@ -217,5 +217,5 @@ def test_the_command_line(run, mixed, model, tmp_path):
     status, out, _ = run("suggest", path, *(f"--bounds={entry}" for entry in entries))
     chosen = pd.read_csv(io.StringIO(out))
     assert (status, len(chosen), set(chosen.kind), chosen.layers.dtype) == (0, 10, {"iron"}, int)
-    (tmp_path / "b.toml").write_text("a = {low = 0, high = 1}\nb = 0.5\nc = [0, 0.5, 1]")
+    (tmp_path / "b.toml").write_text("[inputs]\na = {low = 0, high = 1}\nb = 0.5\nc = [0, 0.5, 1]")
     assert "none for layers (trained from 1 to 5)" in run("suggest", path, "--bounds", tmp_path / "b.toml")[2]

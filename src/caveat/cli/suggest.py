@@ -43,7 +43,7 @@ def suggest(
     import pandas as pd
 
     from caveat.selection.rules import check_request
-    from caveat.tables.frames import find_column
+    from caveat.tables.frames import find_column, find_columns
     from caveat.tables.writing import table_format, write_table
 
     check_request(n, rule, seed)
@@ -69,7 +69,7 @@ def suggest(
         chosen = surrogate.suggest_within(limits, n, group=group, **options)
     else:
         rows = reading.read(pool)
-        groups = rows[list(dict.fromkeys(find_column(rows, name) for name in group))] if group else None
+        groups = rows[find_columns(rows, group)] if group else None
         chosen = rows.iloc[surrogate.suggest(rows, n, groups=groups, **options)]
     write_table(chosen, output)
     typer.echo(f"Chose {len(chosen):,} rows{f' in {n:,} groups' if group else ''}.", err=True)
@@ -80,7 +80,9 @@ def _read_bounds(entries: list[str]) -> dict[str, Any]:
         from caveat.learning.file import read_toml
 
         content = read_toml(entries[0])
-        return dict(content["inputs"]) if "simulator" in content and "inputs" in content else content
+        if "simulator" in content and "inputs" not in content:
+            raise CaveatError(f"A campaign's file gives bounds in [inputs]; got none in {entries[0]}.")
+        return content.get("inputs", content)
     return {name: _parse_range(name, text) for name, text in parse_pairs(entries, "--bounds").items()}
 
 

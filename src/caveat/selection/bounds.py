@@ -11,7 +11,7 @@ from caveat.model import Model
 from caveat.selection.pool import choose_from_pool, generator
 from caveat.selection.rules import check_request
 from caveat.selection.space import Space
-from caveat.tables.frames import listing, to_numbers
+from caveat.tables.frames import find_columns, listing, to_numbers
 from caveat.tables.inputs import Cells
 
 
@@ -27,7 +27,9 @@ def choose_within(
     """A category or a constant that has no bounds takes the values that it had in training."""
     check_request(n, rule, seed)
     space = _complete(model, Space(bounds))
-    names = [_input_called(model, name) for name in ([group] if isinstance(group, str) else group or [])]
+    names = find_columns(
+        pd.DataFrame(columns=space.names), [group] if isinstance(group, str) else group or []
+    )
     rng = generator(model, seed, purpose=1)
     pool = space.grouped_candidates(n, names, rng) if names else space.candidates(n, rng)
     cells = Cells.read(pool, model.inputs.columns)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import product
 from math import inf, prod
+from numbers import Real
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -47,14 +48,23 @@ class Axis(BaseModel):
                 f"{name} = {given} could be a range or two values. In Python a tuple is a range; or write "
                 f"{{low = {given[0]}, high = {given[1]}}} or {{values = {given}}}."
             )
+        elif numbers and len(given) == 3 and _is_like_a_range(*given):
+            raise CaveatError(
+                f"{name} = {given} could be a stepped range or three values. In Python a tuple is a range; "
+                f"or write {{low = {given[0]}, high = {given[1]}, step = {given[2]}}}, or sort the values."
+            )
         elif not isinstance(given, Mapping | Axis):
             given = {"values": list(given) if isinstance(given, list | tuple | range) else [given]}
         try:
             return cls.model_validate(given)
         except ValidationError as error:
             problem = error.errors()[0]
-            own = problem["type"] == "value_error"
-            reason = problem["ctx"]["error"] if own else f"{problem['loc'][0]}: {problem['msg'].lower()}"
+            if problem["type"] == "value_error":
+                reason = problem["ctx"]["error"]
+            elif problem["type"] == "extra_forbidden":
+                reason = f"the keys are {', '.join(cls.model_fields)}"
+            else:
+                reason = f"{problem['loc'][0]}: {problem['msg'].lower()}"
             raise CaveatError(f"The bounds of {name} are not valid ({reason}); got {given!r:.80}.") from None
 
     @model_validator(mode="after")
@@ -108,6 +118,21 @@ class Axis(BaseModel):
 
     def all_values(self) -> np.ndarray:
         return self.at((np.arange(self.count) + 0.5) / self.count)
+
+
+def _is_like_a_range(*numbers: Any) -> bool:
+    low, high, step = numbers
+    return all(isinstance(each, Real) for each in numbers) and 0 < step <= high - low and step < high
+
+
+def replace_axes(bounds: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Axis]:
+    """Numbers that were only labels stay so."""
+    axes = Space(bounds).axes
+    for name, given in changes.items():
+        label = name in axes and axes[name].categorical
+        axis = Axis.of(name, given)
+        axes[name] = Axis.of(name, axis.model_dump() | {"categorical": True}) if label else axis
+    return axes
 
 
 class Space:
