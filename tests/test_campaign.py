@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -19,6 +20,7 @@ import caveat
 from caveat import CaveatError
 from caveat.learning.campaign import Campaign
 from caveat.learning.command import Command, read_results
+from caveat.learning.file import CampaignFile
 from caveat.learning.status import read_status
 from caveat.running import SimulationError
 from caveat.selection import diverse
@@ -121,6 +123,46 @@ def test_the_gate_simulates_only_what_it_cannot_trust_and_keeps_the_results(tmp_
     assert caveat.load(tmp_path / "model.caveat").summary_.rows == 61
 
 
+def test_bars_hold_where_the_gate_has_learned_a_rougher_region(tmp_path):
+    def simulate(x):
+        return np.sin(3 * x["a"]) + x["b"] ** 2 + (x["a"] > 1) * 0.05 * np.sin(9999 * x["a"] * x["b"])
+
+    rng = np.random.default_rng(1)
+    x, first, later = (
+        pd.DataFrame({"a": rng.random(rows) + low, "b": rng.random(rows)})
+        for rows, low in [(60, 0), (60, 1), (300, 1)]
+    )
+    options = {"start": x.assign(y=simulate(x)), "budget": 0, "surrogate": {**QUICK, "steps": 15}}
+    gate = campaign(tmp_path, simulate, {"a": (0, 2), "b": (0, 1)}, **options)
+    gate.answer(first, tolerance=1e-12)
+    answers = gate.answer(later, tolerance=10).query("source == 'surrogate'")
+    assert len(answers) > 200
+    assert simulate(answers).between(answers.y_lower, answers.y_upper).mean() > 0.85
+
+
+def test_the_gate_tries_a_failed_query_again_if_asked_and_keeps_odd_outputs(tmp_path):
+    def simulate(x):
+        return {"y": float((tmp_path / "licence").read_text()), "seed": 2**70, "file": "a\udcff"}
+
+    gate, query = campaign(tmp_path / "c", simulate, {"a": (0, 1)}, budget=0), {"a": 0.5}
+    assert gate.answer(query, 1).source[0] == "none"
+    (tmp_path / "licence").write_text("7")
+    assert gate.answer(query, 1).source[0] == "none"
+    assert gate.answer(query, 1, retry_failed=True).loc[0, ["y", "source"]].tolist() == [7, "simulation"]
+    assert gate.status().results.seed.tolist() == [str(2**70)]
+    with pytest.raises(CaveatError, match="column 'source'"):
+        campaign(tmp_path / "d", inputs={"source": (0, 1)}).answer({"source": 0.5}, 1)
+
+
+def test_a_pattern_of_categories_adds_to_those_of_the_bounds(tmp_path):
+    inputs = {**BOUNDS, "k1": (1, 2, 1), "k2": (1, 2, 1), "seed": {"values": [1, 2], "categorical": True}}
+    options = {"budget": 14, "surrogate": {**QUICK, "steps": 1, "categorical": ["k*"]}}
+    model = campaign(tmp_path, inputs=inputs, **options).run()
+    assert [name for name in model.summary_.inputs if "categories" in name] == [
+        f"{name} (2 categories)" for name in ("k1", "k2", "seed")
+    ]
+
+
 def test_the_gate_simulates_everything_until_it_has_a_model(tmp_path):
     gate = campaign(tmp_path, lambda x: 6 // x["n"] + len("a" * x["n"]), {"n": (0, 9, 1), "g": 1}, budget=0)
     answers = gate.answer({"N": [2.0, 0, None]}, tolerance="5%")
@@ -134,12 +176,18 @@ def test_the_gate_simulates_everything_until_it_has_a_model(tmp_path):
     [
         'starting\n{"u": 1.5, "v": -2e3}\n',
         '{\n "u": 1.5,\n "v": -2000\n}',
-        "u = 9\nstep 2\n  U = 1.5 MeV\r\nv: -2.0D+03\ndone\n",
+        "u = 9\nstep 2\n  u = 1.5 MeV\r\nU = 300\nV: -2.0D+03\ndone\n",
+        "u = 9\ru = 1.5\nv = -2000",
         "7 8\n1.5, -2000\n\n",
     ],
 )
 def test_a_commands_output_is_read_in_each_form(text):
     assert read_results(text, ["u", "v"]) == {"u": 1.5, "v": -2000}
+
+
+def test_targets_that_differ_only_in_case_stay_apart():
+    assert read_results("q = 1\nQ = 2", ["q", "Q"]) == {"q": 1, "Q": 2}
+    assert read_results("Q = 2", ["q", "Q"]) == {"Q": 2}
 
 
 @pytest.mark.parametrize("text", ["", "done", "1,5", "y = 1,5"])
@@ -172,7 +220,9 @@ def test_a_command_from_a_file_on_a_pool(run, tmp_path):
     assert list(results.y) == list(results.b)
     assert "Budget spent: 20 of 20" in run("learn", tmp_path / "c", "--status")[1]
     (tmp_path / "q.csv").write_text("a,b,c\n0.5,7,0.5\n")
-    _, out, _ = run("learn", tmp_path / "c.toml", "--answer", tmp_path / "q.csv", "--tolerance", 0.1)
+    gate = ["learn", tmp_path / "c.toml", "--answer", tmp_path / "q.csv", "--tolerance", 0.1]
+    assert "overwrite" in run(*gate, "-o", tmp_path / "pool.csv")[2]
+    _, out, _ = run(*gate)
     assert pd.read_csv(io.StringIO(out))[["y", "source"]].to_numpy().tolist() == [[7, "simulation"]]
 
 
@@ -184,10 +234,11 @@ def test_an_aperture_study_is_a_simulator(run, tmp_path):
     )
     (tmp_path / "c.toml").write_text(
         'targets = ["da_mean"]\nbudget = 16\ninitial = 8\nworkers = 1\n'
-        f'[simulator]\nstudy = "ring.toml"\n[inputs]\nchromaticity = 2\n{QUICK_TOML}'
+        f'[simulator]\nstudy = "ring.toml"\n[inputs]\nchromaticity = 2\nseed = [1, 2, 3]\n{QUICK_TOML}'
     )
     status, _, messages = run("learn", tmp_path / "c.toml")
     assert status == 0, messages
+    assert "seed (3 categories)" in messages
     last = read_status(tmp_path / "c").results.query("origin == 'chosen' and status == 'done'").iloc[-1]
     settings = last[["seed", "qx", "qy", "chromaticity", "octupole_current"]].to_dict()
     assert (
@@ -250,6 +301,13 @@ def test_a_running_campaign_can_be_read_but_not_joined_and_survives_a_kill(run, 
         ('"y"', '"a"', "names of their own"),
         ("steps", "stpes", "surrogate.stpes is not a setting"),
         ("{low = 0, high = 1}", "[0, 1]", "range or two values"),
+        ("{low = 0, high = 1}", "[0, 1, 0.1]", "stepped range or three values"),
+        ("{low = 0, high = 1}", "{min = 0, max = 1}", "the keys are low, high"),
+        ("high = 1}", "high = 1}\ntarget_error = 0.1", "target_error belongs above"),
+        ("[simulator]", "[simulator]\ntimeout = 60", "timeout belongs above"),
+        ("steps = 5", 'categorical = ["z*"]', "A pattern must match"),
+        ('function = "logging_simulator.py:simulate"', 'command = ["echo", "{a:.3f}"]', "no format"),
+        ('function = "logging_simulator.py:simulate"', 'command = ["echo", ">", "out"]', "No shell"),
         ("logging_simulator.py", "absent.py", "file must exist"),
         (":simulate", ":absent", "no attribute 'absent'"),
         ('function = "logging_simulator.py:simulate"', 'command = "echo {a}"', "list of arguments"),
@@ -265,9 +323,50 @@ def test_a_mistake_in_the_file_is_named(run, tmp_path, old, new, message):
     assert (status, message in messages) == (1, True), messages
 
 
-def test_the_example_file_is_valid_and_its_simulator_runs():
-    from caveat.learning.file import CampaignFile
+def test_a_folder_under_the_home_directory_is_found(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    file = logging_campaign(tmp_path)
+    file.write_text('folder = "~/runs"\n' + file.read_text())
+    assert CampaignFile.read(file)[0].folder_from(file) == tmp_path / "home" / "runs"
 
+
+@pytest.fixture
+def stored(tmp_path):
+    """Written in format 1, and killed with two points of its second round still to run."""
+    return shutil.copytree(Path(__file__).parent / "stored", tmp_path / "stored") / "campaign-1.toml"
+
+
+def test_a_stored_campaign_opens_whole_and_resumes(run, stored):
+    folder = stored.with_suffix("")
+    before = read_status(folder)
+    assert (before.state, before.budget) == ("interrupted", 14)
+    assert before.counts == {"done": 11, "failed": 1, "waiting": 2}
+    assert dict(before.results.origin.value_counts()) == {"chosen": 6, "initial": 4, "check": 4, "start": 2}
+    assert list(before.curve.simulations) == [8, 11]
+    assert caveat.load(folder / "working.caveat").summary_.rows == 9
+
+    assert run("learn", stored, "--budget", 16)[0] == 0
+    after, settled = read_status(folder), before.results.query("status != 'waiting'")
+    assert (after.state, after.spent) == ("budget spent", 16)
+    pd.testing.assert_frame_equal(after.results.loc[settled.index], settled)
+    pd.testing.assert_frame_equal(after.results[["a", "kind"]][:16], before.results[["a", "kind"]])
+    pd.testing.assert_frame_equal(after.curve[:2], before.curve)
+    done = after.results.query("status == 'done'")
+    assert (len(done), list(done.y)) == (17, list(done.a))
+
+
+def test_a_lowered_budget_holds_for_points_that_are_planned_already(run, stored):
+    assert run("learn", stored, "--budget", 13)[0] == 0
+    assert read_status(stored.with_suffix("")).counts == {"done": 12, "failed": 1, "waiting": 1}
+
+
+@pytest.mark.parametrize("batch", ["000001.json", "000003.json"])
+def test_a_folder_that_lacks_a_batch_is_refused(run, stored, batch):
+    (stored.with_suffix("") / "batches" / batch).unlink()
+    assert f"got no batches/{batch}" in run("learn", stored)[2]
+
+
+def test_the_example_file_is_valid_and_its_simulator_runs():
     path = Path(__file__).parents[1] / "examples" / "campaign" / "beam.toml"
     file, section = CampaignFile.read(path)
     point = {"length": 2.0, "height": 0.1, "layers": 1, "material": "steel"}

@@ -13,6 +13,8 @@ from caveat.files import PathLike, whole_file
 
 SETTINGS = "settings.json"
 LOCK = ".lock"
+SECONDS_FOR_LOCK = 0.2
+"""Reading a status holds it for an instant, to learn whether a run is alive."""
 
 
 @contextmanager
@@ -24,7 +26,7 @@ def work_folder(path: PathLike, settings: Mapping[str, Any]) -> Iterator[Path]:
         if not (folder / SETTINGS).exists() and any(each.name[0] != "." for each in folder.iterdir()):
             raise CaveatError(f"The output folder must be new, empty, or one to resume; got files in {path}.")
         # The system drops this lock when its holder dies, so a killed run leaves nothing to clear.
-        held = FileLock(folder / LOCK).acquire(blocking=False)
+        held = FileLock(folder / LOCK).acquire(timeout=SECONDS_FOR_LOCK)
     except Timeout:
         raise CaveatError(f"Another process is writing to {path}.") from None
     except OSError as error:
@@ -34,7 +36,10 @@ def work_folder(path: PathLike, settings: Mapping[str, Any]) -> Iterator[Path]:
             with whole_file(folder / SETTINGS) as temporary:
                 temporary.write_text(json.dumps(wanted, indent=2))
         elif change := _first_change(read_settings(folder), wanted):
-            raise CaveatError(f"{path} was made with other settings: {change}. Choose a new folder.")
+            raise CaveatError(
+                f"{path} was made with other settings: {change}. Choose a new folder, or remove this one "
+                "if you need none of its results."
+            )
         yield folder
 
 

@@ -56,7 +56,7 @@ def learn(
         check_output(output, file, answer)
         table_format(output)
     place = {"workers": workers, "scheduler": scheduler} if workers is not None or scheduler else {}
-    campaign = _read_campaign(file, reading, place | ({} if budget is None else {"budget": budget}))
+    campaign = _read_campaign(file, reading, place | ({} if budget is None else {"budget": budget}), output)
     if answer is None:
         model = campaign.run(retry_failed)
         typer.echo(
@@ -64,32 +64,38 @@ def learn(
             err=True,
         )
         return
-    answers = campaign.answer(reading.read(answer), parse_tolerances(tolerance, campaign.plan.targets), level)
+    limits = parse_tolerances(tolerance, campaign.plan.targets)
+    answers = campaign.answer(reading.read(answer), limits, level, retry_failed=retry_failed)
     write_table(answers, output)
     counts = ", ".join(f"{count:,} {source}" for source, count in answers.source.value_counts().items())
     typer.echo(f"Sources: {counts or 'none'}", err=True)
 
 
-def _read_campaign(path: Path, reading: Reading, overrides: dict[str, Any]) -> "Campaign":
-    from caveat.learning.file import CampaignFile
+def _read_campaign(
+    path: Path, reading: Reading, overrides: dict[str, Any], output: Path | None
+) -> "Campaign":
+    from caveat.learning.file import CampaignFile, beside
 
-    (file, section), home = CampaignFile.read(path), path.parent
-    inputs = file.inputs if file.pool is None else reading.read(home / file.pool)
+    file, section = CampaignFile.read(path)
+    if output is not None:
+        check_output(output, *(beside(path, name) for name in (file.pool, file.start) if name))
+    inputs = file.inputs if file.pool is None else reading.read(beside(path, file.pool))
     options = file.model_dump(exclude={"simulator", "inputs", "pool", "folder"})
     if file.start is not None:
-        options["start"] = reading.read(home / file.start)
+        options["start"] = reading.read(beside(path, file.start))
     if file.scheduler is not None and file.scheduler.endswith(".json"):
-        options["scheduler"] = home / file.scheduler
+        options["scheduler"] = beside(path, file.scheduler)
     simulator: Any
     if section.study is None:
-        simulator = section.build(home)
+        simulator = section.build(path.parent)
     else:
         from caveat.aperture import Study
         from caveat.aperture.learning import StudySimulator, bounds_of
+        from caveat.selection.space import replace_axes
 
-        simulator = StudySimulator(study := Study.read(home / section.study))
+        simulator = StudySimulator(study := Study.read(beside(path, section.study)))
         if file.pool is None:
-            inputs = bounds_of(study) | (file.inputs or {})
+            inputs = replace_axes(bounds_of(study), file.inputs or {})
         simulator.prepare()
 
     from caveat.learning.campaign import Campaign

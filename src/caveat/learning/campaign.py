@@ -13,11 +13,11 @@ from caveat.estimate import DEFAULT_LEVEL
 from caveat.files import PathLike
 from caveat.folders import work_folder
 from caveat.learning.command import Command
-from caveat.learning.gate import answer_queries
+from caveat.learning.gate import answer_columns, answer_queries
 from caveat.learning.ledger import FORMAT, OWN_COLUMNS, Ledger
-from caveat.learning.models import Models, check_options
+from caveat.learning.models import Models, fit_options
 from caveat.learning.plan import MIN_ROWS, Plan
-from caveat.learning.points import Pool, columns_of, origin_of, point_keys, table_digest, typed_like
+from caveat.learning.points import columns_of, origin_of, point_keys, table_digest, typed_like
 from caveat.learning.rounds import run_rounds
 from caveat.learning.session import Session
 from caveat.learning.simulator import Simulation, Simulator, name_of
@@ -102,14 +102,7 @@ class Campaign:
             if timeout is None:
                 raise CaveatError("A command needs a timeout, in seconds for one run; got none.")
         self._start = None if start is None else self._read_start(as_frame(start, "x"))
-        # A pool may hold labels, which the fit should leave out. Bounds hold only inputs.
-        roles = (
-            {}
-            if isinstance(self._origin, Pool)
-            else {"inputs": self._origin.names, "categorical": self._origin.labels}
-        )
-        self._options = {"random_state": seed, **roles, **(surrogate or {})}
-        check_options(self._options)
+        self._options = fit_options(self._origin, {"random_state": self.plan.seed, **(surrogate or {})})
         self._settings = {
             "campaign_format": FORMAT,
             "simulator": name_of(simulator),
@@ -134,19 +127,26 @@ class Campaign:
             return run_rounds(session, retry_failed)
 
     def answer(
-        self, queries: Any, tolerance: Tolerance, level: float = DEFAULT_LEVEL, model: Surrogate | None = None
+        self,
+        queries: Any,
+        tolerance: Tolerance,
+        level: float = DEFAULT_LEVEL,
+        model: Surrogate | None = None,
+        retry_failed: bool = False,
     ) -> pd.DataFrame:
         """The trust gate. A query that is not "trusted" within `tolerance` is simulated, and its result kept.
 
         Gives the inputs, each target with `_lower` and `_upper`, `source` and `reason`. The campaign's model
         learns from the new results when it is next needed. Another `model` may stand in for it.
         """
+        if clash := set(self._origin.names) & set(answer_columns(self.plan.targets)):
+            raise CaveatError(f"The answers have a column {clash.pop()!r}; got an input of that name too.")
         if isinstance(queries, Mapping):
             queries = pd.DataFrame(queries if any(map(np.ndim, queries.values())) else [queries])
         given = as_frame(queries, "x")
         points = typed_like(given, self._origin)
         with self._session() as session:
-            answers = answer_queries(session, points, tolerance, level, model)
+            answers = answer_queries(session, points, tolerance, level, model, retry_failed)
         return pd.concat([points, answers], axis=1).set_axis(given.index)
 
     def status(self) -> Status:
@@ -166,6 +166,7 @@ class Campaign:
             work_folder(self.folder, self._settings) as folder,
         ):
             ledger = Ledger(folder)
+            ledger.check_whole()
             if self._start is not None:
                 ledger.keep_start(self._start)
             yield Session(

@@ -19,6 +19,8 @@ from caveat.running.process import ending
 TAIL_BYTES = 2**20
 """Of the output, in which the results are looked for."""
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+FORMAT_SPEC = re.compile(r"(:\S+|![rs])$")
+SHELL_WORDS = ("<", ">", ">>", "2>", "2>&1", "|", "&&")
 
 
 class Command:
@@ -51,12 +53,18 @@ class Command:
         if local and shutil.which(self.arguments[0]) is None:
             raise CaveatError(f"A command must begin with a program that can be run; got {self.given[0]!r}.")
         for argument in self.given:
+            if argument in SHELL_WORDS:
+                raise CaveatError(
+                    f"No shell reads a command, so redirections and pipes belong in a script; got {argument}."
+                )
             for name in set(PLACEHOLDER.findall(argument)) - set(inputs):
                 # Other braces may be the program's own syntax.
-                close = difflib.get_close_matches(name.lower(), map(str.lower, inputs), cutoff=0.8)
+                bare = FORMAT_SPEC.sub("", name).strip().lower()
+                close = difflib.get_close_matches(bare, map(str.lower, inputs), cutoff=0.8)
                 if close or (name.isidentifier() and argument.rpartition("=")[2] == f"{{{name}}}"):
                     raise CaveatError(
-                        f"A placeholder must name an input ({', '.join(inputs)}); got {{{name}}}."
+                        f"A placeholder must name an input ({', '.join(inputs)}), with no format; "
+                        f"got {{{name}}}."
                     )
 
     def run(self, point: Mapping[str, Any], targets: list[str], place: Path) -> Mapping[str, Any]:
@@ -78,17 +86,15 @@ class Command:
 
 
 def read_results(text: str, targets: list[str]) -> Mapping[str, Any]:
+    # A progress line is often rewritten after a bare carriage return.
+    text = text.replace("\r", "\n")
     last = _last_line(text)
     for candidate in (text, last):
         with suppress(ValueError):
             if isinstance(found := json.loads(candidate), dict):
                 return found
     # A later line replaces an earlier one, as in the log of an iteration.
-    named = {
-        name: values[-1]
-        for name in targets
-        if (values := re.findall(rf"^[ \t]*{re.escape(name)}[ \t]*[=:][ \t]*(\S+)", text, re.M | re.I))
-    }
+    named = {name: values[-1] for name in targets if (values := _values_of(name, text, targets))}
     words = named.values() if named else re.split(r"\s*[,;]\s*|\s+", last)
     try:
         # Fortran writes exponents with a D.
@@ -99,6 +105,13 @@ def read_results(text: str, targets: list[str]) -> Mapping[str, Any]:
             f"The output must give {', '.join(targets)} as JSON, as lines of name = value, or as a last line "
             f"of numbers; got {named or last!r:.200}."
         ) from None
+
+
+def _values_of(name: str, text: str, targets: list[str]) -> list[str]:
+    """Another letter case counts only where the target's own is absent, since q and Q may differ."""
+    lines = re.findall(rf"^[ \t]*({re.escape(name)})[ \t]*[=:][ \t]*(\S+)", text, re.M | re.I)
+    exact = [value for spelt, value in lines if spelt == name]
+    return exact or [value for spelt, value in lines if spelt not in targets]
 
 
 def _tail(path: Path) -> str:

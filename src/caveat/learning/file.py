@@ -1,5 +1,6 @@
 """The campaign file."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,9 @@ class CampaignFile(Plan):
 
     @classmethod
     def read(cls, path: Path) -> tuple["CampaignFile", SimulatorSection]:
-        file = cls.check(read_toml(path))
+        content = read_toml(path)
+        cls._refuse_misplaced(content)
+        file = cls.check(content)
         section = SimulatorSection.check(file.simulator, "simulator.")
         kinds = [kind for kind in ("function", "command", "study") if getattr(section, kind) is not None]
         if len(kinds) != 1 or (section.output is not None and kinds != ["command"]):
@@ -51,8 +54,26 @@ class CampaignFile(Plan):
             )
         return file, section
 
+    @classmethod
+    def _refuse_misplaced(cls, content: dict[str, Any]) -> None:
+        """TOML puts a key that is added at the end into the last table, where it could pass for an input."""
+        for section in ("simulator", "inputs", "surrogate"):
+            for name, value in table.items() if isinstance(table := content.get(section), dict) else []:
+                if name not in cls.model_fields or name in content or name == "inputs":
+                    continue
+                problem = f"{name} belongs above the first [table] of the file; got it in [{section}]."
+                if section != "inputs":
+                    raise CaveatError(problem)
+                if not isinstance(value, dict | list):
+                    raise CaveatError(f"{problem} For a fixed input, write {name} = [{value!r}].")
+
     def folder_from(self, path: Path) -> Path:
-        return path.with_suffix("") if self.folder is None else path.parent / self.folder
+        return path.with_suffix("") if self.folder is None else beside(path, self.folder)
+
+
+def beside(file: Path, name: str) -> Path:
+    """A path as it is written in that file."""
+    return file.parent / os.path.expanduser(name)
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:

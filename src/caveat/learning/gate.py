@@ -5,14 +5,25 @@ import pandas as pd
 
 from caveat.errors import CaveatError
 from caveat.estimate import check_level
-from caveat.learning.ledger import QUERY, WAITING
+from caveat.learning.ledger import QUERY, START, WAITING
 from caveat.learning.session import Session
 from caveat.surrogate import Surrogate
 from caveat.verdicts import TRUSTED, Tolerance, read_tolerance
 
+ENDS = ("", "_lower", "_upper")
+
+
+def answer_columns(targets: list[str]) -> list[str]:
+    return [*(f"{name}{end}" for name in targets for end in ENDS), "source", "reason"]
+
 
 def answer_queries(
-    session: Session, queries: pd.DataFrame, tolerance: Tolerance, level: float, model: Surrogate | None
+    session: Session,
+    queries: pd.DataFrame,
+    tolerance: Tolerance,
+    level: float,
+    model: Surrogate | None,
+    retry_failed: bool,
 ) -> pd.DataFrame:
     targets = session.plan.targets
     check_level(level)
@@ -23,11 +34,8 @@ def answer_queries(
     if model is not None and sorted(model.targets_) != sorted(targets):
         raise CaveatError(f"The model must predict {', '.join(targets)}; got {', '.join(model.targets_)}.")
 
-    keys, bounds = (
-        session.keys(queries),
-        [f"{name}{end}" for name in targets for end in ("", "_lower", "_upper")],
-    )
-    answers = pd.DataFrame(np.nan, queries.index, bounds).assign(
+    keys = session.keys(queries)
+    answers = pd.DataFrame(np.nan, queries.index, answer_columns(targets)).assign(
         source="surrogate", reason="there is no model yet"
     )
     trusted = np.zeros(len(queries), bool)
@@ -39,11 +47,14 @@ def answer_queries(
         for end, values in fields.items():
             answers[[f"{name}{end}" for name in model.targets_]] = np.where(trusted[:, None], values, np.nan)
 
-    known = session.keys(table[table.status != WAITING])
+    known = session.keys(table[table.status == "done"])
     if len(new := session.unseen(queries[~trusted])):
         session.ledger.plan(new, QUERY)
         table = session.ledger.table()
-    needed = np.isin(session.keys(table), keys[~trusted]) & (table.status == WAITING)
+    unsettled = (
+        (table.status != "done") & (table.origin != START) if retry_failed else table.status == WAITING
+    )
+    needed = np.isin(session.keys(table), keys[~trusted]) & unsettled
     table = session.simulate(table.simulation[needed])
 
     # A result beats any prediction, and of several for one point the first that succeeded stands.
@@ -54,7 +65,7 @@ def answer_queries(
     stored = stored[~stored.index.duplicated()].reindex(keys).set_axis(queries.index)
     done, lacking = (stored.status == "done").to_numpy(), ~trusted & (stored.status != "done").to_numpy()
     for name in targets:
-        for end in ("", "_lower", "_upper"):
+        for end in ENDS:
             answers.loc[done, f"{name}{end}"] = stored[name][done]
     earlier = done & np.isin(keys, known)
     answers["source"] = np.select([earlier, done, lacking], ["stored", "simulation", "none"], "surrogate")

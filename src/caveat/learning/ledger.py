@@ -32,15 +32,20 @@ class Ledger:
         self.inputs, self.targets = settings["input_names"], settings["targets"]
         self.results = Results(folder)
 
-    def plan(self, points: pd.DataFrame, origin: str) -> dict[str, dict[str, Any]]:
-        """Gives the points by their keys."""
+    def plan(self, points: pd.DataFrame, origin: str) -> None:
         (self.folder / "batches").mkdir(exist_ok=True)
         number = len(self._batches())
         keyed = {
             f"{number}-{index}": point for index, point in enumerate(points[self.inputs].to_dict("records"))
         }
         self.write(f"batches/{number:06}.json", {"origin": origin, "points": keyed})
-        return keyed
+
+    def check_whole(self) -> None:
+        """A batch planned in the place of one that is lost would take over its results."""
+        present = {int(Path(name).stem) for name in self._batches()}
+        needed = {*range(len(present)), *(int(key.partition("-")[0]) for key in self.results.statuses())}
+        if lost := needed - present:
+            raise CaveatError(f"{self.folder} must be whole to go on; got no batches/{min(lost):06}.json.")
 
     def points(self) -> dict[str, dict[str, Any]]:
         return {
@@ -88,4 +93,6 @@ class Ledger:
             temporary.write_text(json.dumps(content, default=lambda value: value.item()))
 
     def _batches(self) -> list[str]:
-        return sorted(f"batches/{path.name}" for path in self.folder.glob("batches/[0-9]*.json"))
+        return sorted(
+            f"batches/{path.name}" for path in self.folder.glob("batches/[0-9]*.json") if path.stem.isdigit()
+        )

@@ -4,32 +4,45 @@ import hashlib
 import json
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from caveat.errors import CaveatWarning
+from caveat.errors import CaveatError, CaveatWarning
 from caveat.estimate import DEFAULT_LEVEL
-from caveat.learning.ledger import CHECK, INITIAL, START, WAITING, Ledger
+from caveat.learning.ledger import CHECK, INITIAL, QUERY, START, WAITING, Ledger
 from caveat.learning.plan import unknown_key
-from caveat.learning.points import table_digest
+from caveat.learning.points import Origin, Pool, table_digest
 from caveat.metrics import root_mean_square
 from caveat.options import Options
 from caveat.surrogate import Surrogate, load
+from caveat.tables.frames import find_columns
 
 WORKING, FINAL, STAMPS = "working.caveat", "model.caveat", "models.json"
-CALIBRATING = [([CHECK], 20), ([CHECK, INITIAL], 10), ([CHECK, INITIAL, START], 3)]
+CALIBRATING = [
+    ([CHECK], 20),
+    ([CHECK, INITIAL], 10),
+    ([CHECK, INITIAL, START], 10),
+    ([CHECK, INITIAL, START, QUERY], 3),
+]
 """The first of these sets that has so many rows calibrates the final model."""
 RESERVED = ("warm_start", "progress", "trained")
 
 
-def check_options(options: Mapping[str, Any]) -> None:
+def fit_options(origin: Origin, options: dict[str, Any]) -> dict[str, Any]:
+    """The user's, checked before any simulation is spent, with what the bounds say of each input."""
     known = [name for name in Surrogate().get_params() if name not in RESERVED]
     for name in options:
         if name not in known:
             raise unknown_key(name, known, "surrogate.")
-    Options.check(Surrogate(**options).get_params())
+    patterns = Options.check(Surrogate(**options).get_params()).categorical or []
+    labels = find_columns(pd.DataFrame(columns=origin.names), patterns)
+    # A pool may hold labels, which the fit should leave out. Bounds hold only inputs.
+    if isinstance(origin, Pool):
+        return options
+    return {"inputs": origin.names, **options, "categorical": list(dict.fromkeys(origin.labels + labels))}
 
 
 class Models:
@@ -49,7 +62,6 @@ class Models:
         for origins, fewest in CALIBRATING:
             if rows[self.ledger.targets][drawn := rows.origin.isin(origins)].count().min() >= fewest:
                 return self._fitted(FINAL, rows, drawn.to_numpy())
-        # With only queries to learn from, those are the sample of what will be asked.
         return self._fitted(FINAL, rows, None)
 
     def _fitted(
@@ -61,22 +73,43 @@ class Models:
         stamp = hashlib.sha256(f"{table_digest(x)} {table_digest(y)} {settings}".encode()).hexdigest()
         if stamps.get(name) == stamp and (ledger.folder / name).exists():
             return self._load(name)
-        model = Surrogate(**{**self.options, **changes}, warm_start=True, progress=self.progress)
-        if WORKING in stamps and (ledger.folder / WORKING).exists():
-            model.model_ = self._load(WORKING).model_
-        with warnings.catch_warnings():
-            # A run that was tried again has joined the earlier rows, which is no mistake of the user's.
-            warnings.filterwarnings("ignore", "This fit starts afresh", CaveatWarning)
-            model.fit(x, y.squeeze(axis=1), representative=representative)
+        model = self._fit(rows, representative, **changes)
+        asked = (rows.origin == QUERY).to_numpy()
+        if representative is not None and (asked & ~representative).any():
+            # Refused at once if the queries are too few to calibrate on.
+            with suppress(CaveatError):
+                _widen(model, self._fit(rows, asked, rehearse=False))
         ledger.write(STAMPS, stamps | {name: None})
         model.set_params(warm_start=False).options_ = model.options_.model_copy(update={"warm_start": False})
         model.save(ledger.folder / name)
         ledger.write(STAMPS, stamps | {name: stamp})
         return model
 
+    def _fit(self, rows: pd.DataFrame, representative: np.ndarray | None, **changes: Any) -> Surrogate:
+        ledger = self.ledger
+        model = Surrogate(**{**self.options, **changes}, warm_start=True, progress=self.progress)
+        if WORKING in ledger.read(STAMPS, {}) and (ledger.folder / WORKING).exists():
+            model.model_ = self._load(WORKING).model_
+        with warnings.catch_warnings():
+            # A run that was tried again has joined the earlier rows, which is no mistake of the user's.
+            warnings.filterwarnings("ignore", "This fit starts afresh", CaveatWarning)
+            y = rows[ledger.targets].squeeze(axis=1)
+            return model.fit(rows[ledger.inputs], y, representative=representative)
+
     def _load(self, name: str) -> Surrogate:
         network = self.options.get("network")
         return load(self.ledger.folder / name, None if isinstance(network, str) else network)
+
+
+def _widen(model: Surrogate, twin: Surrogate) -> None:
+    """To the bars of the same fit calibrated on queries, if those are wider.
+
+    Queries may lie where no random row does. The model learns to trust that region, which may be harder.
+    """
+    own = model.model_.calibration
+    factor = (twin.model_.calibration.coefficients.sum(axis=1) / own.coefficients.sum(axis=1)).clip(min=1)
+    wider = {"coefficients": own.coefficients * factor[:, None], "noise_factor": own.noise_factor * factor}
+    model.model_ = model.model_.model_copy(update={"calibration": own.model_copy(update=wider)})
 
 
 def checks(table: pd.DataFrame) -> pd.DataFrame:

@@ -19,7 +19,7 @@ MIN_CHECKS_TO_STOP = 10
 def run_rounds(session: Session, retry_failed: bool) -> Surrogate:
     _set_state(session, "running")
     table = session.ledger.table()
-    runs = table[table.origin != START]
+    runs = table[(table.origin != START) & (table.status != WAITING)]
     # If nothing ever worked, the simulator was at fault, and has been put right since.
     if retry_failed or not (runs.status == "done").any():
         session.simulate(runs.simulation[runs.status != "done"])
@@ -44,7 +44,8 @@ def _plan_design(session: Session) -> None:
 def _round(session: Session) -> str:
     """Simulates, learns and plans the next batch; or says why the campaign is over."""
     plan, table = session.plan, session.catch_up()
-    runs, rows = table[table.origin.isin(BUDGETED)], table[table.origin != CHECK]
+    runs = table[table.origin.isin(BUDGETED) & (table.status != WAITING)]
+    rows = table[table.origin != CHECK]
     if len(runs) >= MIN_ROWS and not (runs.status == "done").any():
         _set_state(session, "no simulation succeeded")
         raise CaveatError(f"All {len(runs)} simulations failed. The first: {runs.reason.iloc[0]}")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from rich.console import Console
 
-from caveat.learning.ledger import WAITING, Ledger
+from caveat.learning.ledger import BUDGETED, WAITING, Ledger
 from caveat.learning.models import Models
 from caveat.learning.plan import MIN_ROWS, Plan
 from caveat.learning.points import Origin, point_keys
@@ -38,8 +38,11 @@ class Session:
         return table
 
     def catch_up(self) -> pd.DataFrame:
+        """Runs what was planned, as far as the budget reaches, which may since have been lowered."""
         table = self.ledger.table()
-        return self.simulate(table.simulation[table.status == WAITING])
+        runs = table[table.origin.isin(BUDGETED)]
+        waiting = runs.simulation[runs.status == WAITING]
+        return self.simulate(waiting.head(max(self.plan.budget - len(runs) + len(waiting), 0)))
 
     def keys(self, points: pd.DataFrame) -> np.ndarray:
         return point_keys(points[self.origin.names], self.origin.labels)

@@ -77,7 +77,8 @@ class Simulation:
         values = {name: _number(name, row[name]) for name in self.targets}
         if not any(map(math.isfinite, values.values())):
             raise SimulationError(f"No target is finite: {values}.")
-        return {name: value for name, value in row.items() if _is_plain(value)} | values, table
+        others = {name: cell for name, value in row.items() if (cell := _as_cell(value)) is not None}
+        return others | values, table
 
     def _named(self, row: Any) -> dict[str, Any]:
         if hasattr(row, "keys"):
@@ -98,6 +99,9 @@ def _number(name: str, value: Any) -> float:
         raise SimulationError(f"{name} must be one number; got {value!r:.80}.") from None
 
 
-def _is_plain(value: Any) -> bool:
-    """Other outputs are kept if they fit in a cell."""
-    return isinstance(value.item() if getattr(value, "shape", None) == () else value, int | float | str)
+def _as_cell(value: Any) -> float | str | None:
+    """Other outputs are kept if a table can hold them. A seed of 128 bits fits only as text."""
+    value = value.item() if getattr(value, "shape", None) == () else value
+    if isinstance(value, str) or (isinstance(value, int) and abs(value) >= 2**63):
+        return str(value).encode(errors="replace").decode()
+    return value if isinstance(value, int | float) else None
