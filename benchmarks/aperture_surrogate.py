@@ -132,21 +132,28 @@ def floor(study, folder, options, count=60):
 
 
 def optimum(study, folder, options):
-    """Neither the model nor either choice sees the fresh seeds."""
+    """For each beam alone and for both. Neither the model nor either choice sees the fresh seeds."""
     data = aperture.ApertureData.read(folder / "scan").at()
     model = default(
         folder / "seeds.caveat", data.select(~data.settings.seed.isin(FRESH_SEEDS).to_numpy(), 1000)
     )
-    running = {"workers": options.jobs}
-    finalists = aperture.optimise(model, WORKING_POINT)
-    finalists = aperture.confirm(model, finalists, study, folder / "finalists", **running)
+    running = {"workers": options.jobs, "progress": False}
     tunes = np.random.default_rng(0).uniform([62.1, 60.1], [62.5, 60.5], (100, 2))
     random = pd.DataFrame(tunes, columns=["qx", "qy"]).assign(**WORKING_POINT, turns=1000)
-    random = aperture.confirm(model, random, study, folder / "random", seeds=1, **running)
-    both = pd.concat([finalists[:1].assign(choice="optimised"), random[:1].assign(choice="best of 100")])
-    print(both.to_string(index=False))
-    fresh = aperture.confirm(model, both, study, folder / "fresh", seeds=FRESH_SEEDS, **running)
-    print(f"On fresh seeds:\n{fresh.to_string(index=False)}")
+    on_both = aperture.confirm(model, random, study, folder / "random", seeds=1, **running)
+    runs = aperture.Scan(folder / "random").configurations
+    for name, beams in {"both": [1, 2], "beam1": [1], "beam2": [2]}.items():
+        at = WORKING_POINT | ({} if name == "both" else {"beam": beams[0]})
+        best = on_both if name == "both" else runs[runs.beam == beams[0]].nlargest(1, "da_mean")
+        choices = {
+            "with tracking": aperture.optimise(model, at, study=study, folder=folder / name, **running),
+            "model alone": aperture.optimise(model, at),
+            "best of 100": best,
+        }
+        table = pd.concat([each[list(random)][:1].assign(choice=label) for label, each in choices.items()])
+        fresh = folder / f"{name}-fresh"
+        table = aperture.confirm(model, table, study, fresh, seeds=FRESH_SEEDS, beams=beams, **running)
+        print(f"{name}, on fresh seeds:\n{table.to_string(index=False)}")
 
 
 def tables(study, folder, options):

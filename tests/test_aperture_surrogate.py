@@ -191,6 +191,12 @@ def test_the_optimum_is_near_the_true_one(model):
         optimise(model, {"current": 1000})
 
 
+def test_a_tune_in_the_half_integer_stop_band_is_unreliable(model):
+    surface = model.predict({"beam": 1, "qx": [4.4, 4.498], "qy": 4.3, "current": 0}, 1000)
+    assert surface.trust[:, 0].tolist() == ["trusted", "unreliable"]
+    assert "stop band" in surface.trust_reason[1, 0]
+
+
 def test_a_map_holds_the_prediction_at_each_tune(model):
     table = tune_map(model, {"current": 10, "qx": (4.2, 4.3)}, points=5)
     assert (table.qx.min(), table.qx.max(), len(table)) == (4.2, 4.3, 25)

@@ -14,10 +14,11 @@ if TYPE_CHECKING:
     from caveat.aperture.scanning import estimate_cost, scan
     from caveat.aperture.simulation import Simulator
     from caveat.aperture.study import Study
+    from caveat.aperture.surrogate.confirmation import confirm
     from caveat.aperture.surrogate.data import ApertureData
     from caveat.aperture.surrogate.maps import plot_tune_map, tune_map
     from caveat.aperture.surrogate.model import ApertureModel
-    from caveat.aperture.surrogate.optimum import confirm, optimise
+    from caveat.aperture.surrogate.optimum import optimise
     from caveat.aperture.surrogate.paper import PaperRows, fit_paper_model
     from caveat.aperture.surrogate.paper_study import read_study, run_study
     from caveat.aperture.surrogate.surface import Surface
@@ -65,7 +66,7 @@ _HOMES = {
     "ApertureModel": "surrogate.model",
     "PaperRows": "surrogate.paper",
     "Surface": "surrogate.surface",
-    "confirm": "surrogate.optimum",
+    "confirm": "surrogate.confirmation",
     "fit_paper_model": "surrogate.paper",
     "optimise": "surrogate.optimum",
     "plot_tune_map": "surrogate.maps",

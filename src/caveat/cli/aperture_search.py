@@ -1,5 +1,6 @@
 """`caveat aperture map`, `optimise` and `study`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -52,7 +53,7 @@ def optimise(
     model: ModelFile,
     at: At = None,
     study: Annotated[
-        Path | None, typer.Option(help="The study file, to confirm the finalists by tracking.")
+        Path | None, typer.Option(help="The study file, to finish the search by tracking.")
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A folder for the tracking, the table and a report.")
@@ -61,7 +62,7 @@ def optimise(
     quantity: Annotated[
         str, typer.Option(metavar="NAME", help="mean or smallest, over the angles.")
     ] = "mean",
-    finalists: Annotated[int, typer.Option(min=1, help="How many settings to give and to track.")] = 8,
+    finalists: Annotated[int, typer.Option(min=1, help="How many settings to give.")] = 8,
     tracked_seeds: Annotated[int, typer.Option(min=1, help="Error seeds to track each for.")] = 4,
     level: Level = 0.9,
     workers: Workers = None,
@@ -74,39 +75,25 @@ def optimise(
 
     from caveat.aperture.surrogate import optimum
     from caveat.aperture.surrogate.model import ApertureModel
+    from caveat.aperture.surrogate.optimum_page import add_optimum
     from caveat.folders import work_folder
     from caveat.report.page import Page
-    from caveat.studies.saved import fingerprint
     from caveat.tables.writing import write_table
 
     surrogate, where = ApertureModel.load(model), _parse_where(at)
-    table = optimum.optimise(
-        surrogate, where, turns=turns, quantity=quantity, level=level, finalists=finalists, random_state=seed
-    )
-    if output is not None:
-        settings = {
-            "optimum": 1,
-            "finalists": fingerprint(table.drop(columns=["predicted", "lower"])),
-            "quantity": quantity,
-        }
-        with work_folder(output, settings) as folder:
-            if study is not None:
-                seeds = [int(where["seed"])] if "seed" in where else tracked_seeds
-                beams = [int(where["beam"])] if "beam" in where else None
-                table = optimum.confirm(
-                    surrogate,
-                    table,
-                    study,
-                    folder / "scan",
-                    seeds=seeds,
-                    beams=beams,
-                    quantity=quantity,
-                    workers=workers,
-                    scheduler=scheduler,
-                )
+    options: dict[str, Any] = {"turns": turns, "quantity": quantity, "level": level, "finalists": finalists}
+    search = partial(optimum.optimise, surrogate, where, random_state=seed, **options)
+    if output is None:
+        table = search()
+    else:
+        # Each scan in the folder checks its own study and configurations.
+        with work_folder(output, {"optimum": 1, "at": where, "seed": seed, **options}) as folder:
+            table = search(
+                study=study, folder=folder, tracked_seeds=tracked_seeds, workers=workers, scheduler=scheduler
+            )
             write_table(table, folder / "finalists.csv")
             page = Page(f"The best settings for the {quantity} aperture")
-            optimum.add_optimum(page, surrogate, table, where)
+            add_optimum(page, surrogate, table, where)
             page.save(folder / "report.html")
             typer.echo(f"Saved {folder / 'report.html'}", err=True)
     if study is None:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from caveat.aperture.surrogate.data import TUNES
 from caveat.aperture.surrogate.emittance import emittance_factor
 from caveat.aperture.surrogate.hazard import ANY_SEED, CELLS, Hazards
 from caveat.aperture.surrogate.state import MEAN, RAYS, ROUGH, SMALLEST, State, moments, rough_angles
@@ -16,6 +17,8 @@ BETWEEN_BINS = 0.25
 WIDE_GAP = 6.0
 """A ratio of turns, above the largest in the default bins."""
 ENOUGH_SEEDS = 5
+STOP_BAND = 0.003
+"""So near an integer or half-integer tune, the aperture can fall more sharply than a scan resolves."""
 
 
 def predict_surface(
@@ -129,6 +132,10 @@ def _verdicts(
             UNRELIABLE,
             f"the aperture reaches the scan's largest radius, {state.edge:g} σ",
         )
+    for name in state.ranges.keys() & set(TUNES):
+        tune = settings[name].to_numpy(float)[:, None]
+        near = np.abs(tune - np.round(2 * tune) / 2) < STOP_BAND
+        mark(near, UNRELIABLE, f"a tune is within {STOP_BAND} of an integer or half-integer stop band")
     mark(turns > last, EXTRAPOLATED, beyond)
     mark(gaps > WIDE_GAP, EXTRAPOLATED, "the scan has no turn bin near this count")
     if "seed" in settings:
