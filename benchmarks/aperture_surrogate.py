@@ -159,7 +159,7 @@ def optimum(study, folder, options):
 def tables(study, folder, options):
     data = aperture.ApertureData.read(folder / "scan")
     (folder / "paper").mkdir(exist_ok=True)
-    result = compare_on(data, Paper(rows=50_000, search_rows=400), folder / "paper")
+    result = compare_on(data, Paper(steps=600, members=8, rows=50_000, search_rows=300), folder / "paper")
     print(result.comparison, as_text(result.accuracy).to_string(index=False), sep="\n")
 
 
@@ -205,7 +205,7 @@ if __name__ == "__main__":
     parts = {each.__name__: each for each in (scan, accuracy, beyond, floor, optimum, tables, speed)}
     parser = arguments(__doc__)
     parser.add_argument("--part", choices=parts, required=True)
-    parser.add_argument("--steps", type=int, default=20_000, help="of the transformer: ten minutes' worth")
+    parser.add_argument("--steps", type=int, default=14_000, help="of the transformer: ten minutes' worth")
     options = parser.parse_args()
     if options.part != "speed":
         torch.set_num_threads(options.jobs)
