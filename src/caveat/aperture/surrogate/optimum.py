@@ -1,7 +1,6 @@
 """The settings with the best lower bound on the aperture: by the model, and then by tracking."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,15 +58,18 @@ def optimise(
     if folder is None:
         raise CaveatError("Tracking needs a folder; got none.")
     beams = [int(search.labels["beam"][0])] if "beam" in at else None
-    track = partial(confirm, model, study=study, beams=beams, quantity=quantity, **running)
     one, every = ([int(search.labels["seed"][0])],) * 2 if "seed" in at else (1, tracked_seeds)
 
+    def track(table: pd.DataFrame, name: str, seeds: list[int] | int) -> pd.DataFrame:
+        place = Path(folder, name)
+        return confirm(model, table, study, place, seeds=seeds, beams=beams, quantity=quantity, **running)
+
     # The best settings differ by less than the model's error, so it only says where tracking should look.
-    wide = track(search.best(SCREENED * finalists, 2 * APART), folder=Path(folder, "wide"), seeds=one)
+    wide = track(search.best(SCREENED * finalists, 2 * APART), "wide", one)
     near = search.around(wide.head(max(finalists // 2, 1)))
-    both = ranked(pd.concat([wide, track(near, folder=Path(folder, "near"), seeds=one)]))
+    both = ranked(pd.concat([wide, track(near, "near", one)]))
     chosen = both.iloc[_distinct(search.shares(both), finalists, APART / 2)]
-    return track(chosen, folder=Path(folder, "final"), seeds=every)
+    return track(chosen, "final", every)
 
 
 class _Search:
