@@ -192,7 +192,7 @@ def test_the_optimum_is_near_the_true_one(model):
 
 
 def test_a_tune_in_the_half_integer_stop_band_is_unreliable(model):
-    surface = model.predict({"beam": 1, "qx": [4.4, 4.498], "qy": 4.3, "current": 0}, 1000)
+    surface = model.predict({"beam": 1, "seed": 1, "qx": [4.4, 4.498], "qy": 4.3, "current": 0}, 1000)
     assert surface.trust[:, 0].tolist() == ["trusted", "unreliable"]
     assert "stop band" in surface.trust_reason[1, 0]
 
