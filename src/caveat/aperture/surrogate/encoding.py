@@ -30,22 +30,20 @@ class Encoding(Record):
 
     @classmethod
     def fit(cls, data: ApertureData) -> Self:
-        values, labels = data.settings[data.numbers], _labels(data.settings, 0.0)
+        values, labels = data.settings[data.numbers], set(_labels(data.settings))
         return cls(
             numbers=data.numbers,
             centre=values.mean().to_numpy(),
             scale=values.std(ddof=0).to_numpy(),
-            beams=sorted(set(labels.beam)),
-            seeds=sorted(set(labels.itertuples(index=False, name=None))) if "seed" in data.settings else [],
+            beams=sorted({beam for beam, _ in labels}),
+            seeds=sorted(labels) if "seed" in data.settings else [],
             radius=1.1 * float(np.nanmax(data.da)),
         )
 
     def seed_indices(self, settings: pd.DataFrame) -> np.ndarray:
         """`ANY_SEED` where the seed is not given, or was not seen."""
-        if not self.seeds:
-            return np.full(len(settings), ANY_SEED)
-        known = pd.MultiIndex.from_tuples(self.seeds)
-        return 1 + known.get_indexer(pd.MultiIndex.from_frame(_labels(settings, np.nan)))
+        known = {pair: index for index, pair in enumerate(self.seeds, ANY_SEED + 1)}
+        return np.array([known.get(pair, ANY_SEED) for pair in _labels(settings)], int)
 
     def configurations(self, settings: pd.DataFrame) -> Tensor:
         """The network's rows, at an angle of zero."""
@@ -54,7 +52,7 @@ class Encoding(Record):
         for column, name in zip(tunes.T, TUNES, strict=True):
             column -= np.floor(self.centre[self.numbers.index(name)] if name in self.numbers else column)
         numbers = (settings[self.numbers].to_numpy(float) - self.centre) / self.scale
-        beams = _labels(settings, 0.0).beam.to_numpy()[:, None] == np.array(self.beams)
+        beams = _column(settings, "beam", 0.0)[:, None] == np.array(self.beams)
         values = np.column_stack([np.zeros(len(tunes)), tunes, numbers, beams]).clip(-FARTHEST, FARTHEST)
         return torch.tensor(np.column_stack([self.seed_indices(settings), values]), dtype=torch.float32)
 
@@ -91,6 +89,12 @@ def log_survivals(
         yield rows, found.unflatten(1, (-1, len(angles)))
 
 
-def _labels(settings: pd.DataFrame, no_seed: float) -> pd.DataFrame:
-    labels = {"beam": settings.get("beam", 0.0), "seed": settings.get("seed", no_seed)}
-    return pd.DataFrame(labels, settings.index, dtype=float)
+def _labels(settings: pd.DataFrame) -> Iterator[tuple[float, float]]:
+    """Each row's beam and seed."""
+    return zip(
+        _column(settings, "beam", 0.0).tolist(), _column(settings, "seed", np.nan).tolist(), strict=True
+    )
+
+
+def _column(settings: pd.DataFrame, name: str, absent: float) -> np.ndarray:
+    return settings[name].to_numpy(float) if name in settings else np.full(len(settings), absent)
