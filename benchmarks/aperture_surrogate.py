@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import torch
+from measured import best_seconds
 from runner import arguments
 from sklearn.ensemble import HistGradientBoostingRegressor
 
@@ -163,14 +164,9 @@ def tables(study, folder, options):
     print(result.comparison, as_text(result.accuracy).to_string(index=False), sep="\n")
 
 
-def seconds(work, repeats=3):
+def seconds(work):
     work()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return best_seconds(work)
 
 
 def speed(study, folder, options):

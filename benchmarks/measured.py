@@ -27,11 +27,15 @@ def measured(command, threads, allowed=()):
     return usage
 
 
-def timed(work):
+def timed(work, clock=time.perf_counter):
     """The seconds that `work` takes, and its result."""
-    start = time.perf_counter()
+    start = clock()
     result = work()
-    return time.perf_counter() - start, result
+    return clock() - start, result
+
+
+def best_seconds(work, repeats=3, clock=time.perf_counter):
+    return min(timed(work, clock)[0] for _ in range(repeats))
 
 
 if __name__ == "__main__":

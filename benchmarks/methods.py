@@ -8,9 +8,9 @@ import json
 import os
 import subprocess
 import sys
-import time
 
 import numpy as np
+from measured import best_seconds, timed
 
 NUCLEI, MEMBERS, PASSES = 2300, 100, 128
 LAYERS = [16, 8, 16]
@@ -19,15 +19,6 @@ LAYERS = [16, 8, 16]
 def problem(rows, inputs):
     x = np.random.default_rng(0).standard_normal((rows, inputs))
     return x, np.sin(x).sum(axis=1)
-
-
-def seconds(work, repeats=1):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def keras_epoch(compiled=False, joined=False, members=3, epochs=40):
@@ -47,7 +38,7 @@ def keras_epoch(compiled=False, joined=False, members=3, epochs=40):
         model = keras.Sequential([keras.Input((2,)), *hidden, keras.layers.Dense(1)])
         model.compile("adam", "mse", **options)
         model.fit(x, y, epochs=2, verbose=0)
-        total += seconds(lambda model=model: model.fit(x, y, epochs=epochs // repeats, verbose=0))
+        total += timed(lambda model=model: model.fit(x, y, epochs=epochs // repeats, verbose=0))[0]
     return total / members / epochs
 
 
@@ -58,7 +49,7 @@ def bootstrap_epoch(epochs=1000):
     options = {"network": "relu", "width": LAYERS, "optimizer": "adam", "learning_rate": 1e-3, "loss": "mse"}
     options |= {"batch_size": 32, "anneal": False, "calibrate": False, "progress": False}
     model = Surrogate("bootstrap", members=MEMBERS, epochs=epochs, **options)
-    return seconds(lambda: model.fit(*problem(NUCLEI, 2))) / MEMBERS / epochs
+    return timed(lambda: model.fit(*problem(NUCLEI, 2)))[0] / MEMBERS / epochs
 
 
 def dropout(layers, rows):
@@ -81,7 +72,7 @@ def dropout(layers, rows):
     def loop():
         return torch.std_mean(torch.stack([peer(tensor) for _ in range(PASSES)]), dim=0)
 
-    return seconds(loop, 3), seconds(lambda: model.estimate(x), 3)
+    return best_seconds(loop), best_seconds(lambda: model.estimate(x))
 
 
 def main():

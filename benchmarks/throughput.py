@@ -14,22 +14,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from measured import measured
+from measured import best_seconds, measured
 
 ROWS, INPUTS, DEPTH = 8192, 8, 3
 CASES = [(100, 16, 32), (100, 16, 256), (16, 128, 32), (16, 128, 256)]
 """Members, width and batch size."""
-REPEATS = 3
 
 
-def best_seconds(work):
+def cpu_seconds(work):
     """Of CPU time, which on one thread another job disturbs less than the clock's."""
-    times = []
-    for _ in range(REPEATS):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
+    return best_seconds(work, clock=time.process_time)
 
 
 def caveat_training(x, y, members, width, batch, steps):
@@ -70,14 +64,14 @@ def seconds_a_row(side, rows_a_run):
     y = x.sin().sum(dim=1, keepdim=True)
     for members, width, batch in CASES:
         steps = max(rows_a_run // batch, 1)
-        yield best_seconds(SIDES[side](x, y, members, width, batch, steps)) / (steps * batch * members)
+        yield cpu_seconds(SIDES[side](x, y, members, width, batch, steps)) / (steps * batch * members)
 
 
 def peaks(size=2048):
     """GFLOP/s of a large float32 product. NumPy's library may reach more than torch's."""
     matrix = torch.randn(size, size)
     return {
-        library: 2 * size**3 / best_seconds(lambda each=each: each @ each) / 1e9
+        library: 2 * size**3 / cpu_seconds(lambda each=each: each @ each) / 1e9
         for library, each in {"torch": matrix, "NumPy": matrix.numpy()}.items()
     }
 

@@ -22,6 +22,7 @@ import numba
 import numpy as np
 import xobjects as xo
 import xtrack as xt
+from measured import best_seconds
 
 from caveat import CaveatError
 from caveat.aperture import Machine, NoOptics, Simulator, Study, Tracker, configurations, scan
@@ -42,12 +43,7 @@ FLOPS |= {maps.MULTIPOLE: 4, maps.CURVED: 9, maps.COMBINED: 18}
 
 
 def seconds(work, repeats=3):
-    def once():
-        begun = CLOCK()
-        work()
-        return CLOCK() - begun
-
-    return min(once() for _ in range(repeats))
+    return best_seconds(work, repeats, CLOCK)
 
 
 @numba.njit
