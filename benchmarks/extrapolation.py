@@ -103,7 +103,7 @@ def conformal_width(scores):
 def raw_std(model, x):
     """The ensemble's own standard deviation, from the same fit."""
     fitted, raw = model.model_, caveat.Surrogate()
-    calibration = fitted.calibration.raw(fitted.ensemble.weights)
+    calibration = fitted.calibration.raw(fitted.ensemble.weights, noise=True)
     raw.model_ = fitted.model_copy(
         update={"calibration": calibration, "widening": None, "configurations": None}
     )

@@ -60,7 +60,7 @@ def rewritten(source, path, **changes):
 def test_the_file_is_safetensors_and_json(saved):
     with safe_open(saved, "numpy") as file:
         header = file.metadata()
-    assert header["format_version"] == "2"
+    assert header["format_version"] == "3"
     assert json.loads(header["description"])["model"]["columns"] == ["a", "b", "c", "kind"]
 
 

@@ -1,5 +1,6 @@
 """The `caveat` command."""
 
+import gc
 import sys
 
 
@@ -9,7 +10,11 @@ def start() -> None:
         from caveat.cli import main
     except KeyboardInterrupt:
         sys.exit(130)
-    main()
+    try:
+        main()
+    finally:
+        # Python would spend most of a second on collecting what torch and pandas have imported.
+        gc.freeze()
 
 
 if __name__ == "__main__":

@@ -20,8 +20,8 @@ from caveat.options import Options
 from caveat.records import Record
 
 FORMAT = "caveat"
-FORMAT_VERSION = 2
-"""Format 1 lacks only fields that have defaults, so it needs no migration."""
+FORMAT_VERSION = 3
+"""Earlier formats lack only fields that have defaults, so they need no migration."""
 MAX_BYTES = 4 * 2**30
 MAX_CAUSE = 200
 COMMANDS = {FORMAT: "caveat predict", "caveat-aperture": "caveat aperture predict"}

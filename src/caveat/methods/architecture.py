@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from caveat.errors import CaveatError
@@ -42,6 +43,8 @@ class Supplied:
 def gradient_settings(recipe: Recipe) -> GradientSettings:
     settings = recipe.model_dump(include=set(GradientSettings.__dataclass_fields__))
     settings["width"] = None if isinstance(recipe.width, list) else recipe.width
+    # "cuda" means the calling thread's current GPU, and training may run in another thread.
+    settings["device"] = str(torch.empty(0, device=recipe.device).device)
     return GradientSettings(**settings)
 
 

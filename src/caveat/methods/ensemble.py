@@ -19,6 +19,7 @@ from caveat.networks import Network
 from caveat.progress import Advance, part
 from caveat.records import Array, Record, fetch, set_aside
 from caveat.training.losses import residual
+from caveat.training.threads import side_by_side
 
 SMALL_TABLE_ROWS = 3000
 LIMITS = {"gp": (8000, 300), "small": (20_000, 150)}
@@ -113,10 +114,9 @@ class Training:
     @classmethod
     def run(cls, task: Task, learners: list[Learner], probes: Tensor, advance: Advance) -> Self:
         """`probes` are encoded points between the levels of the inputs; there are none in scattered data."""
-        total = sum(learner.cost for learner in learners)
-        fitted = [(learner, learner.fit(part(advance, learner.cost / total))) for learner in learners]
+        fits = side_by_side([each.fit for each in learners], [each.cost for each in learners], advance)
         sample = task.data.rows(task.folds.rows)
-        fitted = [(learner, fit) for learner, fit in fitted if _is_sound(fit.held_out, sample.y)]
+        fitted = [pair for pair in zip(learners, fits, strict=True) if _is_sound(pair[1].held_out, sample.y)]
         if not fitted:
             raise CaveatError("Training diverged. Lower the learning rate, or leave it at its default.")
         errors = np.array(
@@ -140,7 +140,10 @@ class Training:
             sampling=fits[0].sampling,
             curve=next((fit.curve for _, fit in fitted if fit.curve is not None), None),
         )
-        return cls(ensemble, learners, blend([fit.held_out for fit in fits], row_weights), surplus.sum(dim=0))
+        # Calibration must weigh the variances that predictions will have, against errors that are honest.
+        mean = blend([fit.held_out for fit in fits], row_weights).mean
+        held_out = blend([fit.by_all or fit.held_out for fit in fits], row_weights)._replace(mean=mean)
+        return cls(ensemble, learners, held_out, surplus.sum(dim=0))
 
     def rehearse(self, cuts: list[Cut], thorough: bool, advance: Advance) -> Blended:
         """The cuts' test rows, as predicted by the kinds that carry the ensemble."""

@@ -66,7 +66,7 @@ class GradientLearner:
             optimizer=settings.optimizer,
             loss=settings.loss,
         )
-        self.cost = self.schedule.steps * self.width * self.schedule.batch_size / 3e6
+        self.cost = self.schedule.steps * self.width * self.schedule.batch_size / 1.3e6
 
     def fit(self, advance: Advance) -> Fitted:
         left_out = self.task.folds.left_out(self.fold_count, repeats=2)

@@ -47,7 +47,7 @@ class ProcessLearner:
         self.rows = np.flatnonzero(task.distinct)
         previous = task.previous.get(self.label)
         self.previous = previous if isinstance(previous, Processes) else None
-        self.cost = (bundle.max() + 1) * min(len(self.rows), MAX_SEARCH_ROWS) / 500
+        self.cost = (bundle.max() + 1) * np.interp(len(self.rows), [50, FEW_ROWS, MAX_SEARCH_ROWS], [0.2, 1, 2])
 
     def fit(self, advance: Advance) -> Fitted:
         task, rows = self.task, self.rows
@@ -69,7 +69,8 @@ class ProcessLearner:
         if not few:
             # The settings saw these rows. As in Akaike's criterion, each length flatters the error by 1/rows.
             mean += (mean - self.y[asked]) * self.x.shape[1] / len(rows)
-        return Fitted(network, Prediction.of(Members(mean[None], noise[None], variance[None])), 0.0)
+        by_all = Prediction.of(Members(*(field[:, position] for field in members))) if few else None
+        return Fitted(network, Prediction.of(Members(mean[None], noise[None], variance[None])), 0.0, by_all=by_all)
 
     def rehearse(self, cuts: list[Cut], thorough: bool, advance: Advance) -> Prediction:
         pieces = []
@@ -80,7 +81,7 @@ class ProcessLearner:
         return Prediction.join(pieces)
 
     def _condition(self, rows: np.ndarray, settings: Tensor) -> Processes:
-        state = {"low": self.low, "high": self.high, "bundle": self.bundle}
+        state = {"low": self.low, "high": self.high, "bundle": self.bundle, "bends_on": torch.tensor([True])}
         return Processes({"x": self.x[rows], "y": self.y[rows], "settings": settings, **state})
 
     def _search(self, used: Tensor, advance: Advance) -> Tensor:

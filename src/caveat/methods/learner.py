@@ -78,11 +78,13 @@ class Fitted(NamedTuple):
     curve: np.ndarray | None = None
     """(checks, `CURVE_COLUMNS`)"""
     sampling: "Sampling | None" = None
+    by_all: Prediction | None = None
+    """`held_out` by all members, as a new row would be answered. Its mean is flattered; its variances not."""
 
 
 class Learner(Protocol):
     cost: float
-    """Rough seconds for `fit`; it only paces the progress bar."""
+    """Rough seconds for `fit`; it only orders the work and paces the progress bar."""
 
     @property
     def label(self) -> str: ...

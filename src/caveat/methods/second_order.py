@@ -1,6 +1,7 @@
 """Small networks fitted to convergence by Levenberg–Marquardt, one set for each target."""
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from caveat.networks import SmallNetworks
 from caveat.networks.small import Layout
 from caveat.progress import Advance, part
 from caveat.training.levenberg import fit_weights
+from caveat.training.threads import side_by_side
 
 MAX_WEIGHTS = 380
 MEMBERS_WITH_VARIANCE = 2
@@ -70,11 +72,14 @@ class SmallLearner:
             rows, real = padded_rows(used & self.task.distinct & ~y.isnan().numpy())
             start = self.layout.initial(len(used), torch_generator(rng))
             warm = previous is not None and self._resume(previous, target, start)
-            share = part(advance, 1 / len(targets))
-            solutions.append(
-                fit_weights(self.layout, start, x[rows], y.nan_to_num()[rows], real, steps, share, warm)
-            )
-        return SmallNetworks.of(self.layout, *map(torch.stack, zip(*solutions, strict=True)))
+            problem = start, x[rows], y.nan_to_num()[rows], real
+            jobs = [
+                partial(fit_weights, self.layout, *members, steps, warm=warm)
+                for members in zip(*(each.chunk(torch.get_num_threads()) for each in problem), strict=True)
+            ]
+            solutions += side_by_side(jobs, [1] * len(jobs), part(advance, 1 / len(targets)))
+        fields = (torch.cat(field).unflatten(0, (len(targets), -1)) for field in zip(*solutions, strict=True))
+        return SmallNetworks.of(self.layout, *fields)
 
     def _resume(self, previous: SmallNetworks, target: int, start: Tensor) -> bool:
         old = small_layers(Layout(*previous.sizes.tolist()), previous.weights[target])

@@ -21,17 +21,22 @@ class Kernel:
     """A squared exponential for analytic functions, a Matérn 5/2 for rough ones, and an additive part.
 
     The first two share a length and a warp for each input. `settings` is (..., 3 · inputs + 3), in
-    unbounded units. Inputs are (..., rows, inputs), with the training range at −1 to 1.
+    unbounded units. Inputs are (..., rows, inputs), with the training range at −1 to 1. Unless `bends_on`,
+    the warps go straight past that range, as in models of format 1 and 2.
     """
 
-    def __init__(self, settings: Tensor) -> None:
-        self.settings = settings
+    def __init__(self, settings: Tensor, bends_on: bool = True) -> None:
+        self.settings, self.bends_on = settings, bends_on
         self.per_input = settings[..., None, :-3].chunk(3, dim=-1)
         """Logarithms of the inverse length, the warp and the additive amplitude: (..., 1, inputs) each."""
         log_inverse_length, warp, log_amplitude = self.per_input
         self.inverse_length, self.amplitude = log_inverse_length.exp(), log_amplitude.exp()[..., None, :]
         self.bend = (warp.clamp(-MAX_LOG_WARP, MAX_LOG_WARP) + 1e-9).tanh()
         self.middle, self.half_range = 0.5 * (-self.bend.square()).log1p(), self.bend.atanh()
+        # A kink at the data's edge would be an error that no rehearsal sees. So a warp straightens only half
+        # way to its pole, and far out on the other side.
+        edge = self.bend.abs()
+        self.curved = (-(1 + edge) / 2, edge + 2) if bends_on else (-edge, edge)
         self.rough_variance = torch.sigmoid(2 * settings[..., -3, None, None])
         self.smooth_variance = torch.sigmoid(-2 * settings[..., -3, None, None])
         self.rough_rate = 5**0.5 * settings[..., -2, None, None].exp()
@@ -58,10 +63,10 @@ class Kernel:
 
     def embed(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Coordinates in which the kernel is isotropic, and the features of its additive part."""
-        # log(1 + bend·x) reaches the logarithm of any positive input; it goes on straight past the data.
-        inside = x.clamp(-1, 1)
-        bent = self.bend * inside
-        warped = (bent.log1p() + self.bend * (x - inside) / (1 + bent) - self.middle) / self.half_range
+        # log(1 + bend·x) reaches the logarithm of any positive input.
+        bent = self.bend * x
+        curved = bent.clamp(*self.curved)
+        warped = (curved.log1p() + (bent - curved) / (1 + curved) - self.middle) / self.half_range
         line = warped[..., None, :]
         additive = torch.cat([line, (line * FREQUENCIES + PHASES).sin() / ORDERS], dim=-2) * self.amplitude
         return warped * self.inverse_length, additive.flatten(-2)
@@ -101,7 +106,7 @@ class Kernel:
 
     def paired(self, x: Tensor, other: Tensor) -> Tensor:
         """The covariance of each row of `x` with the same row of `other`: (..., rows)."""
-        by_row = Kernel(self.settings[..., None, :])
+        by_row = Kernel(self.settings[..., None, :], self.bends_on)
         return by_row(x[:, None], other[:, None])[..., 0, 0]
 
 

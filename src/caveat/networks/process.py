@@ -1,6 +1,6 @@
 """Gaussian processes as members with a variance."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 
 import torch
@@ -26,14 +26,22 @@ class Processes(Network):
     settings: Tensor
     """(bundles, members, settings)"""
     bundle: Tensor
+    bends_on: Tensor
+    """See `Kernel`. Files of format 1 and 2 lack it."""
+
+    def __init__(self, state: Mapping[str, Tensor]) -> None:
+        super().__init__({"bends_on": torch.tensor([False]), **state})
+
+    def kernel(self, bundle: int, members: slice = slice(None)) -> Kernel:
+        return Kernel(self.settings[bundle, members], bool(self.bends_on))
 
     @cached_property
     def posteriors(self) -> list["Posterior"]:
         """Worked out on first use: the factors would be most of a model's file."""
         x = to_unit(self.x, self.low, self.high)
         return [
-            Posterior(Kernel(settings), x, self.y[:, self.bundle == index])
-            for index, settings in enumerate(self.settings)
+            Posterior(self.kernel(index), x, self.y[:, self.bundle == index])
+            for index in range(len(self.settings))
         ]
 
     def forward(self, x: Tensor) -> Members:

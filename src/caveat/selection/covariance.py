@@ -95,7 +95,7 @@ def _add_own(covariance: Tensor, network: Network, x: Tensor, weights: dict[int,
         for bundle in network.bundle.bincount(shares).argsort(descending=True)[:afforded].tolist():
             posterior = network.posteriors[bundle]
             # The first member's kernel was fitted to all the rows.
-            kernel = Kernel(network.settings[bundle, :1])
+            kernel = network.kernel(bundle, slice(1))
             signal = float(posterior.signal[0, 0] @ shares[network.bundle == bundle])
             cross = kernel(posterior.x, unit)[0]
             explained = torch.linalg.solve_triangular(posterior.factor[0], cross, upper=False)

@@ -2,11 +2,13 @@
 
 import torch
 from torch import Tensor
+from torch.optim.rprop import rprop
 
 from caveat.networks.kernel import OFF, Kernel, factorise
 from caveat.progress import Advance
 
 EARLY_LIMIT = 4.0
+FIRST_STEP = 0.2
 
 
 def fit_kernels(
@@ -19,21 +21,19 @@ def fit_kernels(
     Rprop looks only at the sign of each derivative, so the batch's problems do not affect one another,
     and the round-off of a nearly singular kernel does no harm.
     """
-    settings = settings.clone().requires_grad_()
-    optimizer = torch.optim.Rprop([settings], lr=0.2, step_sizes=(1e-3, 0.7))
+    settings = settings.clone()
+    state = [torch.zeros_like(settings)], [torch.full_like(settings, FIRST_STEP)], [torch.zeros(())]
     for step in range(steps):
         # An input or a part that is switched off has no gradient, so it may go only once the rest settles.
         limit = EARLY_LIMIT + (OFF - EARLY_LIMIT) * (step / steps) ** 3
-        settings.data[..., :-1] = torch.where(free, settings.clamp(-limit, limit), settings)[
-            ..., :-1
-        ].detach()
-        optimizer.zero_grad()
-        kernel = Kernel(torch.where(free, settings, settings.detach()))
-        (likelihood_surrogate(kernel, x, y, used) + _prior(kernel)).backward()
-        optimizer.step()
-        settings.data.clamp_(-OFF, OFF)
+        settings[..., :-1] = torch.where(free, settings.clamp(-limit, limit), settings)[..., :-1]
+        trial = settings.clone().requires_grad_()
+        kernel = Kernel(torch.where(free, trial, settings))
+        gradient = torch.autograd.grad(likelihood_surrogate(kernel, x, y, used) + _prior(kernel), trial)
+        rprop([settings], [*gradient], *state, step_size_min=1e-3, step_size_max=0.7, etaminus=0.5, etaplus=1.2)
+        settings.clamp_(-OFF, OFF)
         advance(1 / steps)
-    return settings.detach()
+    return settings
 
 
 def _prior(kernel: Kernel) -> Tensor:

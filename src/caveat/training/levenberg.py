@@ -11,6 +11,7 @@ from caveat.progress import Advance
 EVIDENCE_EVERY = 4
 PROBE = 0.1
 """The share of a step at which the network's bend along it is measured."""
+BAND = 64
 FIRST_RIDGE = 0.01
 RIDGE_LIMITS = (1e-11, 1e5)
 
@@ -52,10 +53,11 @@ def fit_weights(
             RIDGE_LIMITS[0], FIRST_RIDGE
         )
         damping = ridge.mean(dim=1, keepdim=True).sqrt()
+    gram = weights.new_zeros(len(weights), layout.size, layout.size)
     for step in range(steps + 1):
         output, jacobian = layout.linearise(weights, x, used)
         residual = (y - output) * used
-        gram = jacobian @ jacobian.mT
+        _fill_upper_triangle(gram, jacobian)
         if step == steps or (step >= 8 and step % EVIDENCE_EVERY == 0):
             curvature = _factorise(gram, ridge @ groups.T)
             variances = torch.cholesky_inverse(curvature).diagonal(dim1=1, dim2=2)
@@ -85,6 +87,13 @@ def fit_weights(
         damping = (damping * weights.new_tensor([10.0, 3.0, 1.5, 0.4])[best, None]).clamp(1e-12, 1e8)
         advance(1 / steps)
     return Solution(weights, noise, curvature)
+
+
+def _fill_upper_triangle(gram: Tensor, jacobian: Tensor) -> None:
+    """Of J Jᵀ, which is all that its factorisation reads. Torch has no symmetric product."""
+    for start in range(0, gram.shape[1], BAND):
+        band = slice(start, start + BAND)
+        gram[:, band, start:] = jacobian[:, band] @ jacobian[:, start:].mT
 
 
 def _factorise(gram: Tensor, diagonal: Tensor) -> Tensor:

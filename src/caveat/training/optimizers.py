@@ -1,12 +1,15 @@
-"""The optimisers by name, each as one function that takes a step."""
+"""The optimisers by name, each as one function that takes a step.
+
+They call torch's functions, not its optimiser classes, which import its compiler and so add a second to a fit.
+"""
 
 from collections.abc import Callable, Sequence
 
-import torch
 from torch import Tensor
+from torch.optim.sgd import sgd
 
 from caveat.training.adam import Adam
-from caveat.training.soap import Soap
+from caveat.training.soap import BETAS, Soap
 
 Step = Callable[[Sequence[Tensor], float], None]
 """Takes the parameters' gradients and the learning rate."""
@@ -16,14 +19,14 @@ def make_optimizer(name: str, parameters: list[Tensor]) -> Step:
     if name == "adam":
         return Adam(parameters).step
     if name == "sgd":
-        return _stepper(torch.optim.SGD(parameters, 1.0, momentum=0.9))
+        return _with_momentum(parameters)
     matrices = [index for index, tensor in enumerate(parameters) if tensor.ndim == 3]
     others = [index for index in range(len(parameters)) if index not in matrices]
     parts: list[tuple[list[int], Step]] = []
     if matrices:
-        parts.append((matrices, _stepper(Soap([parameters[index] for index in matrices], 1.0))))
+        parts.append((matrices, Soap([parameters[index] for index in matrices]).step))
     if others:
-        parts.append((others, Adam([parameters[index] for index in others], (0.9, 0.99)).step))
+        parts.append((others, Adam([parameters[index] for index in others], BETAS).step))
 
     def step(gradients: Sequence[Tensor], rate: float) -> None:
         for indices, part in parts:
@@ -32,13 +35,16 @@ def make_optimizer(name: str, parameters: list[Tensor]) -> Step:
     return step
 
 
-def _stepper(optimizer: torch.optim.Optimizer) -> Step:
-    def step(gradients: Sequence[Tensor], rate: float) -> None:
-        group = optimizer.param_groups[0]
-        group["lr"] = rate
-        for parameter, gradient in zip(group["params"], gradients, strict=True):
-            parameter.grad = gradient
-        optimizer.step()
-        optimizer.zero_grad()
-
-    return step
+def _with_momentum(parameters: list[Tensor]) -> Step:
+    momenta: list[Tensor | None] = [None] * len(parameters)
+    return lambda gradients, rate: sgd(
+        parameters,
+        list(gradients),
+        momenta,
+        lr=rate,
+        momentum=0.9,
+        weight_decay=0.0,
+        dampening=0.0,
+        nesterov=False,
+        maximize=False,
+    )

@@ -1,37 +1,25 @@
 """SOAP (Vyas et al., arXiv 2409.11321): Adam in the eigenbasis of each layer's gradient covariance."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 MAX_ROTATED_SIZE = 320
 """A longer side of a matrix keeps its own axes: its eigenvectors would cost more than they gain."""
+BETAS = BETA1, BETA2 = 0.9, 0.99
+REFRESH_EVERY = 20
 
 
-class Soap(torch.optim.Optimizer):
+class Soap:
     """Takes matrices of shape (members, rows, columns), and keeps every statistic per member."""
 
-    def __init__(
-        self,
-        params: Iterable[Tensor],
-        lr: float,
-        betas: tuple[float, float] = (0.9, 0.99),
-        refresh_every: int = 20,
-    ) -> None:
-        settings = {"lr": lr, "betas": betas, "refresh_every": refresh_every}
-        super().__init__(params, settings)
+    def __init__(self, matrices: list[Tensor]) -> None:
+        self.matrices, self.moments = matrices, [_Moments(matrix) for matrix in matrices]
 
-    @torch.no_grad()
-    def step(self, closure: Any = None) -> Any:
-        for group in self.param_groups:
-            for matrix in group["params"]:
-                if matrix not in self.state:
-                    self.state[matrix] = {"moments": _Moments(matrix)}
-                moments = self.state[matrix]["moments"]
-                direction = moments.direction(matrix.grad, *group["betas"], group["refresh_every"])
-                matrix.sub_(direction, alpha=group["lr"])
+    def step(self, gradients: Sequence[Tensor], rate: float) -> None:
+        for matrix, moments, gradient in zip(self.matrices, self.moments, gradients, strict=True):
+            matrix.sub_(moments.direction(gradient), alpha=rate)
 
 
 class _Moments:
@@ -45,20 +33,20 @@ class _Moments:
         }
         self.bases: dict[int, Tensor] = {}
 
-    def direction(self, gradient: Tensor, beta1: float, beta2: float, refresh_every: int) -> Tensor:
+    def direction(self, gradient: Tensor) -> Tensor:
         for axis, covariance in self.covariances.items():
             side = gradient if axis == 1 else gradient.mT
-            covariance.baddbmm_(side, side.mT, beta=beta2)
+            covariance.baddbmm_(side, side.mT, beta=BETA2)
         # The first bases rest on few gradients, so they are replaced sooner.
-        if self.steps % refresh_every == 0 or self.steps in (3, 9):
+        if self.steps % REFRESH_EVERY == 0 or self.steps in (3, 9):
             momentum = self._rotate(self.first, back=True)
             self.bases = {axis: _eigenvectors(covariance) for axis, covariance in self.covariances.items()}
             self.first = self._rotate(momentum)
         self.steps += 1
         rotated = self._rotate(gradient)
-        self.first.lerp_(rotated, 1 - beta1)
-        self.second.mul_(beta2).addcmul_(rotated, rotated, value=1 - beta2)
-        correction = (1 - beta2**self.steps) ** 0.5 / (1 - beta1**self.steps)
+        self.first.lerp_(rotated, 1 - BETA1)
+        self.second.mul_(BETA2).addcmul_(rotated, rotated, value=1 - BETA2)
+        correction = (1 - BETA2**self.steps) ** 0.5 / (1 - BETA1**self.steps)
         return self._rotate(self.second.add(1e-20).rsqrt_().mul_(self.first).mul_(correction), back=True)
 
     def _rotate(self, matrix: Tensor, back: bool = False) -> Tensor:
