@@ -128,7 +128,7 @@ def mapie(x, y, x_test, seed, limit):
 
 # With each, the modules that are imported before the clock starts. Torch's optimisers load its compiler.
 CONTESTANTS = {
-    "caveat": (default_caveat, ["caveat.surrogate", "torch._dynamo"]),
+    "caveat": (default_caveat, ["caveat.surrogate"]),
     "realmlp": (realmlp, ["pytabkit", "pytorch_lightning", "torch._dynamo"]),
     "tabm": (partial(tabm, arch_type="tabm"), ["tabm", "sklearn.preprocessing", "torch._dynamo"]),
     "tabm-packed": (

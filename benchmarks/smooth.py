@@ -56,7 +56,7 @@ def measure_caveat(x, y, x_test, y_test):
 def main():
     parser = runner.arguments(__doc__)
     parser.add_argument(
-        "--seed", type=int, default=2, help="of the designs; the defaults were developed on 0 and 1"
+        "--seed", type=int, default=3, help="of the designs; the defaults were developed on 0 to 2"
     )
     options = parser.parse_args()
     problems = cases(options.data, options.seed)

@@ -46,7 +46,7 @@ def fits():
     tables = [(name, rows) for rows in (100, 1000) for name in ("piston", "robot_arm", "friedman")]
     for name, rows in [*tables, ("robot_arm", 3000), ("robot_arm", 10_000)]:
         yield from (("python", feature, Problem(name, rows, 0)) for feature in FITS)
-        for feature in ("one_row", "predict", "evaluate"):
+        for feature in ("one_row", "predict", "mean", "evaluate"):
             yield "python", feature, Problem(name, rows, 20_000)
 
 

@@ -7,7 +7,6 @@ import json
 import os
 import sys
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -42,8 +41,6 @@ def read(problem):
 
 
 def fit(problem, rehearse=None):
-    # Torch loads this on an optimiser's first step, which is no part of any one fit.
-    import_module("torch._dynamo")
     x, y = inputs_and_targets(caveat.read_table(problem.training))
     model = caveat.Surrogate(steps=problem.steps, rehearse=rehearse, random_state=0, progress=False)
     seconds = timed(lambda: model.fit(x, y))[0]
@@ -55,6 +52,11 @@ def fit(problem, rehearse=None):
 def predict(problem):
     model, x, _ = opened(problem)
     return bulk(lambda rows: model.estimate(rows).interval(), x)
+
+
+def mean(problem):
+    model, x, _ = opened(problem)
+    return bulk(model.predict, x)
 
 
 def one_row(problem, as_frame=False):
@@ -121,6 +123,7 @@ FEATURES = {
         "fit": fit,
         "unrehearsed_fit": partial(fit, rehearse=False),
         "predict": predict,
+        "mean": mean,
         "one_row": one_row,
         "one_row_frame": partial(one_row, as_frame=True),
         "evaluate": evaluate,

@@ -173,3 +173,12 @@ def test_evaluate_matches_targets_by_name_and_skips_failed_runs():
 def test_a_code_for_a_failed_run_is_pointed_out():
     assert "y = -9999 in data row 8" in str(quick().fit(X, Y.mask(X.index == 7, -9999)).summary_)
     assert not quick().fit(X, Y).summary_.strays
+
+
+@pytest.mark.parametrize("options", [{}, {"network": "small"}, {"method": "dropout", "members": None}])
+def test_predict_gives_the_mean_of_estimate_also_between_the_levels_of_a_grid(options):
+    grid = pd.MultiIndex.from_product([np.linspace(0, 1, 4)] * 3, names=list("abc")).to_frame(index=False)
+    y = pd.DataFrame({"y": truth(grid), "z": np.exp(grid.a - grid.b)})
+    model = quick(log_target={"z": True}, baseline=["a * b"], **options).fit(grid, y)
+    x = 1.2 * table(1500)[0]
+    np.testing.assert_array_equal(model.predict(x), model.estimate(x).mean)

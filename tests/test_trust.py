@@ -179,3 +179,26 @@ def test_a_sparse_target_does_not_cancel_the_rehearsal_of_the_others():
     assert sorted(fitted.summary_.rehearsed) == ["a", "b", "c"]
     assert "5 independent rows or groups give an infinite 90 % interval" in str(fitted.summary_)
     assert np.isfinite(fitted.estimate(along_a(1.1)).std).all()
+
+
+def test_a_noise_free_power_law_is_still_covered_just_outside_its_data():
+    def law(x):
+        return np.sqrt(0.3 + x.a) / (0.4 + x.b) + np.log(0.5 + x.c) - 1
+
+    fitted = default(network="gp").fit(0.1 + 0.8 * X, law(0.1 + 0.8 * X))
+    outside = X_TEST[fitted.estimate(X_TEST).trust == "extrapolated"]
+    assert len(outside) > 500
+    assert coverage(fitted.estimate(outside), law(outside)) > 0.8
+    assert np.median(np.abs(fitted.predict(outside) - law(outside))) < 1e-4
+
+
+def test_a_small_table_is_calibrated_on_bars_like_those_that_it_gives():
+    def sparse(x):
+        return np.sin(3 * x[:, 0] * x[:, 1]) + 2 * (x[:, 2] - 0.5) ** 2 + x[:, 3]
+
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(3):
+        x, x_test = rng.random((40, 25)), rng.random((500, 25))
+        fitted = default(network="gp", rehearse=False, log_target=False).fit(x, sparse(x))
+        ratios.append(np.median(fitted.estimate(x_test).scale) / np.median(fitted.model_.sample.scale))
+    assert 1 / 3 < min(ratios) <= max(ratios) < 3

@@ -37,6 +37,20 @@ def warn_if_infinite(level: float, groups: np.ndarray) -> None:
         )
 
 
+def in_units(value: Values, log: np.ndarray) -> Values:
+    """Undoes the logarithm of the targets that are on a `log` scale."""
+    if not log.any():
+        return value
+    library, flags = _library(value), torch.tensor(log) if isinstance(value, Tensor) else log
+    # Only an infinite level gives zero or infinity; an absurd input stays finite.
+    bounded = library.where(abs(value) < np.inf, value.clip(-700, 700), value)
+    return library.where(flags, library.exp(bounded), value)
+
+
+def _library(values: Values) -> Any:
+    return torch if isinstance(values, Tensor) else np
+
+
 @dataclass(frozen=True)
 class Students(Generic[Values]):
     """The distributions of an `Estimate`, (rows, targets), on arrays or on tensors."""
@@ -49,7 +63,7 @@ class Students(Generic[Values]):
 
     @property
     def mean(self) -> Values:
-        return self._in_units(self.centre * 1)
+        return in_units(self.centre * 1, self.log)
 
     @property
     def std(self) -> Values:
@@ -57,7 +71,7 @@ class Students(Generic[Values]):
         if not self.log.any():
             return plain
         t = special.stdtrit(self.dof, (1 + ONE_SIGMA) / 2)
-        return self._library.where(self.constant(self.log), (self.at(t) - self.at(-t)) / 2, plain)
+        return _library(plain).where(self.constant(self.log), (self.at(t) - self.at(-t)) / 2, plain)
 
     def bounds(self, level: float) -> tuple[Values, Values]:
         check_level(level)
@@ -66,23 +80,10 @@ class Students(Generic[Values]):
 
     def at(self, t: np.ndarray) -> Values:
         """The values at `t` scales from the centre."""
-        return self._in_units(self.centre + self.scale * self.constant(t))
+        return in_units(self.centre + self.scale * self.constant(t), self.log)
 
     def constant(self, values: np.ndarray) -> Values:
         return torch.tensor(values) if isinstance(self.centre, Tensor) else values
-
-    @property
-    def _library(self) -> Any:
-        return torch if isinstance(self.centre, Tensor) else np
-
-    def _in_units(self, value: Values) -> Values:
-        if not self.log.any():
-            return value
-        # Only an infinite level gives zero or infinity; an absurd input stays finite.
-        where, exp = self._library.where, self._library.exp
-        return where(
-            self.constant(self.log), exp(where(abs(value) < np.inf, value.clip(-700, 700), value)), value
-        )
 
 
 @dataclass(frozen=True, repr=False)

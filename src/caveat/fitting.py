@@ -41,7 +41,7 @@ def fit_model(table: Prepared, options: Options, module: nn.Module | None) -> Mo
     with stage("Training", options.progress) as advance, torch.enable_grad():
         training = Training.run(task, learners, probes, advance)
 
-    importance = measure_importance(lambda x: training.ensemble.predict(x)[0].mean, inputs, table.cells, rng)
+    importance = measure_importance(training.ensemble.mean, inputs, table.cells, rng)
     domain, anchor_rows = territory.domain(importance)
     own_group = task.folds.groups[held_out, None] == task.folds.groups[anchor_rows]
     rows = HeldOutRows(

@@ -1,5 +1,6 @@
 """A fitted surrogate's whole state, and the one path from a table of inputs to an estimate."""
 
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from caveat.calibration.inside import Calibration
 from caveat.calibration.territory import as_points
 from caveat.calibration.whereabouts import whereabouts
 from caveat.calibration.widening import Widening
-from caveat.estimate import Estimate
+from caveat.estimate import Estimate, in_units
 from caveat.methods.blend import Blended
 from caveat.methods.ensemble import Ensemble
 from caveat.records import Array, Record
@@ -92,10 +93,8 @@ class Model(Record):
         )
         self.warm_up()
         with torch.inference_mode():
-            for start in range(0, len(cells), ROWS_AT_ONCE):
-                rows = slice(start, start + ROWS_AT_ONCE)
-                chunk = cells if len(cells) <= ROWS_AT_ONCE else cells.rows(rows)
-                found = self.forecast(chunk.block(self.inputs.columns))
+            for rows, block in self._blocks(cells):
+                found = self.forecast(block)
                 centre[rows], scale[rows], noise_share[rows] = (field.numpy() for field in found[:3])
                 trust[rows], reasons[rows] = put_in_words(found.findings)
         return Estimate(
@@ -112,17 +111,24 @@ class Model(Record):
             trust_reason=reasons,
         )
 
+    def mean(self, cells: Cells) -> np.ndarray:
+        """That of `estimate`, (rows, targets), without the bars and verdicts that are most of its cost."""
+        centre, domain = np.empty((len(cells), len(self.targets.names))), self.regions[0].domain
+        self.warm_up()
+        with torch.inference_mode():
+            for rows, block in self._blocks(cells):
+                x, baseline, missing, undefined = self._encode(block)
+                between = (
+                    domain.locate(as_points(x, self.inputs)).between if domain.support.has_holes else None
+                )
+                found = baseline + self.ensemble.mean(x, between) * torch.from_numpy(self.targets.scale)
+                centre[rows] = torch.where(flagged(missing + undefined)[:, None], torch.nan, found).numpy()
+        return in_units(centre, self.targets.log)
+
     def forecast(self, block: Block) -> Forecast:
         """Tensor code that never branches on a value, so that it also serves gradients and the ONNX graph."""
-        missing = find_missing(block, self.inputs.columns)
+        x, baseline, missing, undefined = self._encode(block)
         foreign = find_foreign(block, self.inputs.columns, self.familiar)
-        x, baseline = self.inputs.encode_block(block), self._baseline(block)
-        undefined = []
-        if self.inputs.features or self.targets.baseline:
-            rows = ~(is_finite(x).all(dim=1) & is_finite(baseline).all(dim=-1))
-            undefined = [unreliable(rows, "a derived feature or the baseline is not finite for these inputs")]
-        x = torch.where(x.isnan(), 0.0, x)
-
         points = as_points(x, self.inputs)
         positions = [region.domain.locate(points) for region in self.regions]
         between = positions[0].between if self.regions[0].domain.support.has_holes else None
@@ -157,6 +163,20 @@ class Model(Record):
             numbers = torch.ones(1, len(columns.numbers) + len(columns.constants), dtype=torch.float64)
             self.forecast(Block(numbers, torch.zeros(1, len(columns.categories), dtype=torch.int64)))
         return True
+
+    def _blocks(self, cells: Cells) -> Iterator[tuple[slice, Block]]:
+        for start in range(0, len(cells), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            yield rows, (cells if len(cells) <= ROWS_AT_ONCE else cells.rows(rows)).block(self.inputs.columns)
+
+    def _encode(self, block: Block) -> tuple[Tensor, Tensor, list[Finding], list[Finding]]:
+        """The networks' inputs, the baseline, and the rows that lack an input or a derived value."""
+        x, baseline = self.inputs.encode_block(block), self._baseline(block)
+        undefined = []
+        if self.inputs.features or self.targets.baseline:
+            rows = ~(is_finite(x).all(dim=1) & is_finite(baseline).all(dim=-1))
+            undefined = [unreliable(rows, "a derived feature or the baseline is not finite for these inputs")]
+        return torch.where(x.isnan(), 0.0, x), baseline, find_missing(block, self.inputs.columns), undefined
 
     def _baseline(self, block: Block) -> Tensor:
         coefficients, rows = torch.from_numpy(self.targets.coefficients), block.numbers.shape[0]

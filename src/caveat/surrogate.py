@@ -210,17 +210,19 @@ class Surrogate(RegressorMixin, BaseEstimator):
     def predict(self, X: Any, return_std: bool = False) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         """The mean alone, with no verdict. Raises on a missing input; `estimate` keeps such a row."""
         cells, index = self._read(X)
-        estimate = self.model_.estimate(cells, index)
-        if (missing := np.isnan(estimate.centre).any(axis=1)).any():
-            row = missing.argmax()
+        estimate = self.model_.estimate(cells, index) if return_std else None
+        mean = self.model_.mean(cells) if estimate is None else estimate.students.mean
+        if len(rows := np.flatnonzero(np.isnan(mean).any(axis=1))[:1]):
+            reason = self.model_.estimate(cells.rows(rows), index[rows]).trust_reason[0]
             raise CaveatError(
-                f"predict needs finite inputs, not NaN or infinity; in data row {row + 1}, "
-                f"{estimate.trust_reason[row]}. estimate keeps such rows."
+                f"predict needs finite inputs, not NaN or infinity; in data row {rows[0] + 1}, "
+                f"{reason}. estimate keeps such rows."
             )
         if unseen := [name for name, codes in cells.codes.items() if (codes == UNSEEN).any()]:
             message = f"Predictions for categories not seen in training are guesses: see {listing(unseen)}."
             warnings.warn(message, CaveatWarning, stacklevel=2)
-        return (estimate.mean, estimate.std) if return_std else estimate.mean
+        mean = mean[:, 0] if self.model_.flat else mean
+        return mean if estimate is None else (mean, estimate.std)
 
     def estimate(self, X: Any, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL) -> Estimate:
         """Predictions with error bars and verdicts. The interval at `level` is held to `tolerance`."""

@@ -145,9 +145,9 @@ class Territory:
         return regions
 
     def _support_of(self, kept: np.ndarray) -> Support:
-        columns = []
+        columns, leaders = [], first_rows(np.where(kept, self.groups, -1))
         for j, rows in enumerate(self.draws):
-            rows = rows if rows is self.distinct else first_rows(np.where(kept, self.groups, -1))
+            rows = rows if rows is self.distinct else leaders
             rows = rows[kept[rows]] if kept[rows].sum() > 1 else np.flatnonzero(kept)
             columns.append(self.points[:, j].numpy()[rows[:: 1 + len(rows) // MAX_SUPPORT_VALUES]])
         return Support.fit(columns)

@@ -38,7 +38,7 @@ def fit_options(origin: Origin, options: dict[str, Any]) -> dict[str, Any]:
         if name not in known:
             raise unknown_key(name, known, "surrogate.")
     patterns = Options.check(Surrogate(**options).get_params()).categorical or []
-    labels = find_columns(pd.DataFrame(columns=origin.names), patterns)
+    labels = find_columns(origin.names, patterns)
     # A pool may hold labels, which the fit should leave out. Bounds hold only inputs.
     if isinstance(origin, Pool):
         return options

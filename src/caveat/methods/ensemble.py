@@ -72,6 +72,15 @@ class Ensemble(Record):
         unsettled = 2 * share**2 * hedged.disagreement + (mean - blended.mean) ** 2 / 2
         return blended._replace(mean=mean), unsettled
 
+    def mean(self, x: Tensor, between: Tensor | None = None) -> Tensor:
+        """That of `predict`, without the variances."""
+        means = self._means(x)
+        usual, hedged = (
+            (torch.from_numpy(weights)[:, None] * means).sum(dim=0)
+            for weights in (self.weights, self.hedged_weights)
+        )
+        return usual if between is None else usual.lerp(hedged, between[:, None])
+
     def members(self, x: Tensor) -> Tensor:
         """The mean of every member of every kind: (members, rows, targets)."""
         return torch.cat([self._members(network, x).double() for network in self.networks])
@@ -79,7 +88,7 @@ class Ensemble(Record):
     def correlation(self, x: Tensor, other: Tensor) -> Tensor:
         """Of the model's errors at paired rows, from how its members and its kinds move together."""
         weights, rows = torch.from_numpy(self.weights)[:, None], (x, other)
-        means = [torch.stack([self._predict(net, side).mean for net in self.networks]) for side in rows]
+        means = [self._means(side) for side in rows]
         offsets = [mean - (weights * mean).sum(dim=0) for mean in means]
 
         def covariance(i: int, j: int) -> Tensor:
@@ -92,8 +101,14 @@ class Ensemble(Record):
     def _predict(self, network: Any, x: Tensor) -> Prediction:
         return Prediction.of(network(x)) if self.sampling is None else self.sampling.predict(network, x)
 
+    def _means(self, x: Tensor) -> Tensor:
+        """(kinds, rows, targets)"""
+        if self.sampling is not None:
+            return self._predict(self.networks[0], x).mean[None]
+        return torch.stack([network.means(x).double().mean(dim=0) for network in self.networks])
+
     def _members(self, network: Any, x: Tensor) -> Tensor:
-        return (network(x) if self.sampling is None else self.sampling.members(network, x)).mean
+        return network.means(x) if self.sampling is None else self.sampling.members(network, x).mean
 
     def _covariance(self, network: Any, x: Tensor, other: Tensor) -> Tensor:
         if self.sampling is None:
@@ -126,7 +141,7 @@ class Training:
         weights, by_row = choose_weights(errors, groups, task.rng(5))
         hedged = weights
         if len(probes) and len(fitted) > 1:
-            means = np.array([fit.network(probes).mean.double().mean(dim=0).numpy() for _, fit in fitted])
+            means = np.array([fit.network.means(probes).double().mean(dim=0).numpy() for _, fit in fitted])
             hedged = hedge_weights(np.nanmean(errors**2, axis=1), means)
         chosen = np.flatnonzero((weights + hedged).any(axis=1))
         learners, fits = [fitted[kind][0] for kind in chosen], [fitted[kind][1] for kind in chosen]

@@ -47,7 +47,9 @@ class ProcessLearner:
         self.rows = np.flatnonzero(task.distinct)
         previous = task.previous.get(self.label)
         self.previous = previous if isinstance(previous, Processes) else None
-        self.cost = (bundle.max() + 1) * np.interp(len(self.rows), [50, FEW_ROWS, MAX_SEARCH_ROWS], [0.2, 1, 2])
+        self.cost = (bundle.max() + 1) * np.interp(
+            len(self.rows), [50, FEW_ROWS, MAX_SEARCH_ROWS], [0.2, 1, 2]
+        )
 
     def fit(self, advance: Advance) -> Fitted:
         task, rows = self.task, self.rows
@@ -70,7 +72,9 @@ class ProcessLearner:
             # The settings saw these rows. As in Akaike's criterion, each length flatters the error by 1/rows.
             mean += (mean - self.y[asked]) * self.x.shape[1] / len(rows)
         by_all = Prediction.of(Members(*(field[:, position] for field in members))) if few else None
-        return Fitted(network, Prediction.of(Members(mean[None], noise[None], variance[None])), 0.0, by_all=by_all)
+        return Fitted(
+            network, Prediction.of(Members(mean[None], noise[None], variance[None])), 0.0, by_all=by_all
+        )
 
     def rehearse(self, cuts: list[Cut], thorough: bool, advance: Advance) -> Prediction:
         pieces = []

@@ -72,10 +72,10 @@ class SmallLearner:
             rows, real = padded_rows(used & self.task.distinct & ~y.isnan().numpy())
             start = self.layout.initial(len(used), torch_generator(rng))
             warm = previous is not None and self._resume(previous, target, start)
-            problem = start, x[rows], y.nan_to_num()[rows], real
+            pieces = (each.chunk(torch.get_num_threads()) for each in (start, x[rows], y[rows], real))
             jobs = [
-                partial(fit_weights, self.layout, *members, steps, warm=warm)
-                for members in zip(*(each.chunk(torch.get_num_threads()) for each in problem), strict=True)
+                partial(fit_weights, self.layout, weights, inputs, values.nan_to_num(), own, steps, warm=warm)
+                for weights, inputs, values, own in zip(*pieces, strict=True)
             ]
             solutions += side_by_side(jobs, [1] * len(jobs), part(advance, 1 / len(targets)))
         fields = (torch.cat(field).unflatten(0, (len(targets), -1)) for field in zip(*solutions, strict=True))

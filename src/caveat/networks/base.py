@@ -36,7 +36,11 @@ class Network(nn.Module):
         """Maps (rows, inputs), or (members, rows, inputs) for a member's own rows, to `Members`."""
         raise NotImplementedError
 
+    def means(self, x: Tensor) -> Tensor:
+        """The members' means alone, for a kind whose variances are most of its cost."""
+        return self(x).mean
+
     def covariance(self, x: Tensor, other: Tensor) -> Tensor:
         """Covariance of the model's doubt between paired rows of `x` and `other`: (rows, targets)."""
-        first, second = self(x).mean, self(other).mean
+        first, second = self.means(x), self.means(other)
         return torch.mean((first - first.mean(0)) * (second - second.mean(0)), dim=0)

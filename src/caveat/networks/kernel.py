@@ -9,6 +9,8 @@ MIN_NOISE = 1e-11
 """As a share of the signal's variance. Much less, and round-off breaks the Cholesky factorisation."""
 ADDITIVE_TERMS = 4
 MAX_LOG_WARP = 3.5
+TO_THE_POLE = 0.8
+"""The share of the way from the edge of the data to its pole for which a warp is followed."""
 OFF = 16.0
 """A setting this far from zero switches a part off."""
 ORDERS = torch.arange(1, ADDITIVE_TERMS, dtype=torch.float64)[:, None]
@@ -33,10 +35,10 @@ class Kernel:
         self.inverse_length, self.amplitude = log_inverse_length.exp(), log_amplitude.exp()[..., None, :]
         self.bend = (warp.clamp(-MAX_LOG_WARP, MAX_LOG_WARP) + 1e-9).tanh()
         self.middle, self.half_range = 0.5 * (-self.bend.square()).log1p(), self.bend.atanh()
-        # A kink at the data's edge would be an error that no rehearsal sees. So a warp straightens only half
-        # way to its pole, and far out on the other side.
+        # A kink at the data's edge would be an error that no rehearsal sees. So a warp straightens only
+        # near its pole, and far out on the other side.
         edge = self.bend.abs()
-        self.curved = (-(1 + edge) / 2, edge + 2) if bends_on else (-edge, edge)
+        self.curved = (-edge - TO_THE_POLE * (1 - edge), edge + 2) if bends_on else (-edge, edge)
         self.rough_variance = torch.sigmoid(2 * settings[..., -3, None, None])
         self.smooth_variance = torch.sigmoid(-2 * settings[..., -3, None, None])
         self.rough_rate = 5**0.5 * settings[..., -2, None, None].exp()

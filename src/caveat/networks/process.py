@@ -1,6 +1,6 @@
 """Gaussian processes as members with a variance."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 
 import torch
@@ -48,14 +48,16 @@ class Processes(Network):
         x = to_unit(x, self.low, self.high)
         return self.merge([posterior.predict(x) for posterior in self.posteriors])
 
+    def means(self, x: Tensor) -> Tensor:
+        x = to_unit(x, self.low, self.high)
+        return self._in_order([posterior.mean(x) for posterior in self.posteriors])
+
     def merge(self, bundles: list[Members]) -> Members:
+        return Members(*map(self._in_order, zip(*bundles, strict=True)))
+
+    def _in_order(self, bundles: Sequence[Tensor]) -> Tensor:
         """Puts the bundles' targets back in their order."""
-        if len(bundles) == 1:
-            return bundles[0]
-        fields = (
-            torch.cat(field, dim=2).index_select(2, self._order) for field in zip(*bundles, strict=True)
-        )
-        return Members(*fields)
+        return bundles[0] if len(bundles) == 1 else torch.cat([*bundles], dim=2).index_select(2, self._order)
 
     @cached_property
     def _order(self) -> Tensor:
@@ -79,6 +81,7 @@ class Posterior:
         self.kernel, self.x, self.y = kernel, x[self.known], y[self.known]
         self.embedded = kernel.embed(self.x)
         self.norms = self.embedded[0].square().sum(dim=-1, keepdim=True)
+        self.rows_at_once = max(CACHED_NUMBERS // self.norms.numel(), MIN_ROWS_AT_ONCE)
         self.factor = factorise(self._cross(*self.embedded), kernel.noise, self.known[self.known])
         self.whiten: Callable[[Tensor], Tensor] = partial(
             torch.linalg.solve_triangular, self.factor, upper=False
@@ -91,9 +94,14 @@ class Posterior:
     def predict(self, x: Tensor, other: Tensor | None = None) -> Members:
         """With `other`, the variance is the covariance with its paired rows."""
         arrays = (x,) if other is None else (x, other)
-        rows = max(CACHED_NUMBERS // self.norms.numel(), MIN_ROWS_AT_ONCE)
-        mean, variance = in_pieces(self._predict, *arrays, rows=rows, axis=1)
+        mean, variance = in_pieces(self._predict, *arrays, rows=self.rows_at_once, axis=1)
         return Members(mean, self.noise.expand_as(mean), variance[..., None] * self.signal)
+
+    def mean(self, x: Tensor) -> Tensor:
+        def work(x: Tensor) -> list[Tensor]:
+            return [self._cross(*self.kernel.embed(x)).mT @ self.weights]
+
+        return in_pieces(work, x, rows=self.rows_at_once, axis=1)[0]
 
     def leave_out(self, groups: Tensor) -> Members:
         """Each training row as predicted without its group, in closed form; NaN where it is not known."""

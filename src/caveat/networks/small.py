@@ -120,6 +120,9 @@ class SmallNetworks(Network):
         mean, variance = in_pieces(self._predict, x, rows=rows, axis=1)
         return Members(mean, self.noise.T[:, None], variance)
 
+    def means(self, x: Tensor) -> Tensor:
+        return in_pieces(lambda x: [self._means(x)], x, rows=ROWS_AT_ONCE, axis=1)[0]
+
     def covariance(self, x: Tensor, other: Tensor) -> Tensor:
         def own(x: Tensor, other: Tensor) -> list[Tensor]:
             return [self._by_target((self._whitened(x) * self._whitened(other)).sum(dim=1)).mean(dim=0)]
@@ -127,12 +130,12 @@ class SmallNetworks(Network):
         return super().covariance(x, other) + in_pieces(own, x, other, rows=ROWS_AT_ONCE)[0]
 
     def _predict(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        mean, whitened = (
-            self._by_target(_forward(self._layers(self.weights.shape[1]), self._for_all(x))[0]),
-            self._whitened(x),
-        )
+        mean, whitened = self._means(x), self._whitened(x)
         variance = self._by_target((whitened * whitened).sum(dim=1))
         return mean, variance.mean(dim=0, keepdim=True) if len(variance) < len(mean) else variance
+
+    def _means(self, x: Tensor) -> Tensor:
+        return self._by_target(_forward(self._layers(self.weights.shape[1]), self._for_all(x))[0])
 
     def _whitened(self, x: Tensor) -> Tensor:
         """`root` times the Jacobian, built as in `Layout.linearise` but so that it has gradients."""

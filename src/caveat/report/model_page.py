@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
-import pandas as pd
-
 from caveat.errors import CaveatError
 from caveat.estimate import DEFAULT_LEVEL
 from caveat.report import check_sections, model_sections
@@ -64,7 +62,7 @@ def _chosen_targets(review: Review, named: Sequence[str] | None) -> list[str]:
     names = review.model.targets_
     if named:
         try:
-            return find_columns(pd.DataFrame(columns=names), named)
+            return find_columns(names, named)
         except CaveatError as error:
             raise CaveatError(f"Only the model's targets can be plotted. {error}") from error
     if len(names) <= ALL_TARGETS_UP_TO or not review.inside:

@@ -27,9 +27,7 @@ def choose_within(
     """A category or a constant that has no bounds takes the values that it had in training."""
     check_request(n, rule, seed)
     space = _complete(model, Space(bounds))
-    names = find_columns(
-        pd.DataFrame(columns=space.names), [group] if isinstance(group, str) else group or []
-    )
+    names = find_columns(space.names, [group] if isinstance(group, str) else group or [])
     rng = generator(model, seed, purpose=1)
     pool = space.grouped_candidates(n, names, rng) if names else space.candidates(n, rng)
     cells = Cells.read(pool, model.inputs.columns)

@@ -8,7 +8,6 @@ from caveat.calibration.territory import as_points
 from caveat.methods.ensemble import Ensemble
 from caveat.model import Model
 from caveat.networks import Network, Processes, SmallNetworks
-from caveat.networks.kernel import Kernel
 from caveat.networks.process import to_unit
 from caveat.networks.small import Layout
 
@@ -71,7 +70,7 @@ def _deviations(ensemble: Ensemble, x: Tensor, targets: np.ndarray) -> Tensor:
         blocks = (ensemble.members(block) for block in x.split(MEMBER_ROWS))
         kinds = [torch.cat([each[:: 1 + len(each) // MAX_MEMBERS][..., targets] for each in blocks], dim=1)]
     else:
-        kinds = [network(x).mean[..., targets].double() for network in ensemble.networks]
+        kinds = [network.means(x)[..., targets].double() for network in ensemble.networks]
     weights = torch.from_numpy(ensemble.weights[:, None, targets])
     means = torch.stack([members.mean(dim=0) for members in kinds])
     within = [

@@ -42,11 +42,14 @@ def as_frame(data: Any, prefix: str) -> pd.DataFrame:
     return data
 
 
-def find_column(frame: pd.DataFrame, name: str, taken: Sequence[str] = ()) -> str:
-    """The column called `name`, in any letter case if that is unambiguous and not one of `taken`."""
-    if name in frame.columns:
+def find_column(columns: Collection[str], name: str, taken: Sequence[str] = ()) -> str:
+    """The column called `name`, in any letter case if that is unambiguous and not one of `taken`.
+
+    `columns` may be a data frame, which is the collection of its names.
+    """
+    if name in columns:
         return name
-    others = [column for column in frame.columns if column not in taken]
+    others = [column for column in columns if column not in taken]
     alike = [column for column in others if _folded(column) == _folded(name)]
     if len(alike) == 1:
         return alike[0]
@@ -55,40 +58,40 @@ def find_column(frame: pd.DataFrame, name: str, taken: Sequence[str] = ()) -> st
     close = difflib.get_close_matches(_folded(name), folded, n=1) or [
         column for column in folded if re.match(rf"{re.escape(_folded(name))}[\W_]", column)
     ]
-    hint = f"Did you mean {folded[close[0]]!r}?" if close else f"It has {listing(list(frame.columns))}."
+    hint = f"Did you mean {folded[close[0]]!r}?" if close else f"It has {listing(list(columns))}."
     raise CaveatError(f"The table has no column {name!r}. {hint}")
 
 
-def find_columns(frame: pd.DataFrame, patterns: Iterable[str], taken: Collection[str] = ()) -> list[str]:
+def find_columns(columns: Collection[str], patterns: Iterable[str], taken: Collection[str] = ()) -> list[str]:
     """Each entry is a name, a pattern such as `bin_*`, a range `a..b`, an array's name, or a list of those.
 
     Only a column's own name can pick one of `taken`.
     """
     found = []
     for pattern in patterns:
-        if any(_folded(column) == _folded(pattern) for column in frame.columns):
-            found.append(find_column(frame, pattern))
+        if any(_folded(column) == _folded(pattern) for column in columns):
+            found.append(find_column(columns, pattern))
         elif "," in pattern:
-            found += find_columns(frame, filter(None, map(str.strip, pattern.split(","))), taken)
-        elif matches := [column for column in _matches(frame, pattern) if column not in taken]:
+            found += find_columns(columns, filter(None, map(str.strip, pattern.split(","))), taken)
+        elif matches := [column for column in _matches(columns, pattern) if column not in taken]:
             found += matches
         elif set(pattern) & set("*?") or ".." in pattern:
-            free = [column for column in frame.columns if column not in taken]
+            free = [column for column in columns if column not in taken]
             raise CaveatError(f"A pattern must match one of {listing(free)}; got {pattern!r}.")
         else:
-            found.append(find_column(frame, pattern))
+            found.append(find_column(columns, pattern))
     return list(dict.fromkeys(found))
 
 
-def _matches(frame: pd.DataFrame, pattern: str) -> list[str]:
+def _matches(columns: Collection[str], pattern: str) -> list[str]:
     first, dots, last = pattern.partition("..")
     if dots:
-        start, end = (frame.columns.get_loc(find_column(frame, name)) for name in (first, last))
-        return list(frame.columns[start : end + 1])
+        start, end = (list(columns).index(find_column(columns, name)) for name in (first, last))
+        return list(columns)[start : end + 1]
     # Brackets are common in names, and so have no meaning here.
     wanted = re.escape(pattern).replace(r"\*", ".*").replace(r"\?", ".") + r"(_\d+)*"
     for flags in (re.DOTALL, re.DOTALL | re.IGNORECASE):
-        if found := [column for column in frame.columns if re.fullmatch(wanted, column, flags)]:
+        if found := [column for column in columns if re.fullmatch(wanted, column, flags)]:
             return found
     return []
 

@@ -30,7 +30,9 @@ def fit_kernels(
         trial = settings.clone().requires_grad_()
         kernel = Kernel(torch.where(free, trial, settings))
         gradient = torch.autograd.grad(likelihood_surrogate(kernel, x, y, used) + _prior(kernel), trial)
-        rprop([settings], [*gradient], *state, step_size_min=1e-3, step_size_max=0.7, etaminus=0.5, etaplus=1.2)
+        rprop(
+            [settings], [*gradient], *state, step_size_min=1e-3, step_size_max=0.7, etaminus=0.5, etaplus=1.2
+        )
         settings.clamp_(-OFF, OFF)
         advance(1 / steps)
     return settings

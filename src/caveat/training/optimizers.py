@@ -1,6 +1,6 @@
 """The optimisers by name, each as one function that takes a step.
 
-They call torch's functions, not its optimiser classes, which import its compiler and so add a second to a fit.
+They call torch's functions. Its optimiser classes import its compiler, which would delay a first fit.
 """
 
 from collections.abc import Callable, Sequence
