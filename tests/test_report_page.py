@@ -29,7 +29,6 @@ def test_every_block_keeps_text_as_text(tmp_path):
             page.paragraph(text)
         page.heading(text)
         page.notice(text, text)
-        page.bullets([text])
         page.facts({text: text})
         page.code(text)
         page.table(pd.DataFrame({text: [text]}), text)
@@ -39,7 +38,7 @@ def test_every_block_keeps_text_as_text(tmp_path):
         axis.legend()
     page.save(tmp_path / "page.html")
     parsed = Parsed((tmp_path / "page.html").read_text(encoding="utf-8"))
-    assert all(parsed.texts.count(text) >= 14 for text in AWKWARD)
+    assert all(parsed.texts.count(text) >= 13 for text in AWKWARD)
     assert "script" not in dict(parsed.tags)
     links = [found[key] for _, found in parsed.tags for key in ("src", "href") if key in found]
     assert all(link.startswith(("data:", "#")) for link in links)

@@ -1,7 +1,7 @@
 """One self-contained HTML page: no scripts, nothing fetched, and every text escaped."""
 
 import base64
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from numbers import Integral, Real
@@ -58,9 +58,6 @@ class Page:
     def notice(self, answer: str, *details: str, tone: Tone = "caution") -> None:
         """A box like the lead's, in its place."""
         self._add("notice", answer=answer, details=details, tone=tone)
-
-    def bullets(self, texts: Iterable[str]) -> None:
-        self._add("bullets", texts=list(texts))
 
     def facts(self, facts: Mapping[str, object]) -> None:
         self._add("facts", facts={name: _cell(value) for name, value in facts.items()})
