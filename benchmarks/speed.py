@@ -1,6 +1,7 @@
 """Time and peak memory of every feature, through Python, the command line and ONNX.
 
 features  each on small, usual and ten-times inputs, and whether it grows faster than its job
+workflows the same for wide tables, studies, campaigns, apertures and masses, from the command line
 fits      default fits by the size of the table, with and without rehearsal
 latency   one row and a row in bulk, with bars and verdicts; the graph's agreement
 reports   on 1 target and on 49, beside the predictions that they need anyway
@@ -20,12 +21,14 @@ from pathlib import Path
 import pandas as pd
 import runner
 import speed_features
+import speed_workflows
 from measured import measured
 from speed_problems import Problem
 
 SIZES = {"small": 1, "usual": 10, "ten-times": 100}
 SLACK = 1.25
-HELP_REPEATS = 5
+REPEATS, REPEATED_SECONDS = 3, 8
+"""Growth rests on the difference of two short times, so a quick case counts as the best of a few runs."""
 FITS = ("fit", "unrehearsed_fit")
 
 
@@ -40,6 +43,11 @@ def features():
             for size in SIZES.values():
                 rows = (100 * size, 0) if feature in ("fit", "export") else (1000, 2000 * size)
                 yield way, feature, Problem("ringing", *rows)
+
+
+def workflows():
+    for name, (_, small) in speed_workflows.WORKFLOWS.items():
+        yield from (("command", name, Problem("workflow", 0, small * size)) for size in SIZES.values())
 
 
 def fits():
@@ -72,10 +80,13 @@ def large():
     yield from (("python", feature, problem) for feature in ("fit", "one_row", "predict", "evaluate"))
 
 
-PARTS = {part.__name__: part for part in (features, fits, latency, reports, large)}
+PARTS = {part.__name__: part for part in (features, workflows, fits, latency, reports, large)}
+SIZED = ("features", "workflows")
 
 
 def command(feature, problem, folder):
+    if feature in speed_workflows.WORKFLOWS:
+        return speed_workflows.arguments(feature, problem, folder)
     model, queries = problem.model, problem.queries
     steps = ["--steps", problem.steps] if problem.steps else []
     arguments = {
@@ -87,12 +98,12 @@ def command(feature, problem, folder):
         "report": ["report", model, queries, "-o", folder / "report.html"],
         "export": ["export", model, "-o", folder / "model.onnx"],
     }
-    return [sys.executable, "-m", "caveat", *arguments[feature]]
+    return arguments[feature]
 
 
 def prepare(way, feature, problem, threads):
     """Makes what the case needs and no earlier one has left."""
-    if feature == "help":
+    if feature == "help" or feature in speed_workflows.WORKFLOWS:
         return
     if not problem.training.exists():
         problem.write("training")
@@ -106,13 +117,20 @@ def prepare(way, feature, problem, threads):
         measure("python", "export", problem, threads)
 
 
-def measure(way, feature, problem, threads):
+def measure(way, feature, problem, threads, repeats=1):
     prepare(way, feature, problem, threads)
+    runs = []
+    while len(runs) < repeats and sum(run["seconds"] for run in runs) < REPEATED_SECONDS:
+        runs.append(run_once(way, feature, problem, threads))
+    return min(runs, key=lambda run: run["seconds"])
+
+
+def run_once(way, feature, problem, threads):
     with tempfile.TemporaryDirectory() as temporary:
         if way == "command":
-            repeats = HELP_REPEATS if feature == "help" else 1
-            runs = [measured(command(feature, problem, Path(temporary)), threads) for _ in range(repeats)]
-            return min(runs, key=lambda run: run["seconds"])
+            return measured(
+                [sys.executable, "-m", "caveat", *command(feature, problem, Path(temporary))], threads
+            )
         answer, fields = Path(temporary, "answer.json"), json.dumps(asdict(problem))
         usage = measured([sys.executable, speed_features.__file__, way, feature, fields, answer], threads)
         return usage | json.loads(answer.read_text())
@@ -145,16 +163,16 @@ def run_part(part, options):
     files = options.results / "speed-files"
     files.mkdir(parents=True, exist_ok=True)
     settings = {"steps": options.steps, "data": str(options.data), "folder": str(files)}
-    cases = {}
+    cases, repeats = {}, REPEATS if part in SIZED else 1
     for way, feature, problem in PARTS[part]():
         rows = {"trained": problem.trained // options.shrink, "asked": problem.asked // options.shrink}
         problem = replace(problem, **rows, **settings)
-        cases[f"{feature}-{way}-{problem.name}"] = (way, feature, problem, threads)
+        cases[f"{feature}-{way}-{problem.name}"] = (way, feature, problem, threads, repeats)
     figures = runner.run(measure, cases, options, f"speed-on-{threads}")
     labels = pd.DataFrame(
         [
             (feature, way, each.source, each.trained, each.asked, each.suffix)
-            for way, feature, each, _ in cases.values()
+            for way, feature, each, *_ in cases.values()
         ],
         index=list(cases),
         columns=["feature", "way", "source", "trained", "asked", "format"],
@@ -175,7 +193,7 @@ def main():
     for part in options.parts:
         if not (table := run_part(part, options)).empty:
             print(f"\n{part}\n{table.to_string(index=False, **style)}")
-        if part == "features" and not (sized := by_size(table)).empty:
+        if part in SIZED and not (sized := by_size(table)).empty:
             print(f"\nA growth of 1 is in step with the job.\n{sized.to_string(**style)}")
 
 
