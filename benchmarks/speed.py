@@ -164,8 +164,9 @@ def run_part(part, options):
     files.mkdir(parents=True, exist_ok=True)
     settings = {"steps": options.steps, "data": str(options.data), "folder": str(files)}
     cases, repeats = {}, REPEATS if part in SIZED else 1
+    shrink = 1 if part == "workflows" else options.shrink
     for way, feature, problem in PARTS[part]():
-        rows = {"trained": problem.trained // options.shrink, "asked": problem.asked // options.shrink}
+        rows = {"trained": problem.trained // shrink, "asked": problem.asked // shrink}
         problem = replace(problem, **rows, **settings)
         cases[f"{feature}-{way}-{problem.name}"] = (way, feature, problem, threads, repeats)
     figures = runner.run(measure, cases, options, f"speed-on-{threads}")
@@ -187,7 +188,9 @@ def main():
         "--parts", nargs="+", choices=PARTS, default=[part for part in PARTS if part != "large"]
     )
     parser.add_argument("--steps", type=int, help="of every fit, where only memory or prediction matters")
-    parser.add_argument("--shrink", type=int, default=1, help="divides every number of rows")
+    parser.add_argument(
+        "--shrink", type=int, default=1, help="divides every number of rows, but not in workflows"
+    )
     options = parser.parse_args()
     style = {"float_format": "{:.3g}".format, "na_rep": ""}
     for part in options.parts:

@@ -44,12 +44,15 @@ def table(files, rows, inputs=8, targets=1):
     return path
 
 
+def run(output, *arguments):
+    """A command that is not timed."""
+    command = [sys.executable, "-m", "caveat", *arguments, "-o", output]
+    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+    return output
+
+
 def made(path, *arguments):
-    """By a command that is not timed."""
-    if not path.exists():
-        command = [sys.executable, "-m", "caveat", *arguments, "-o", path]
-        subprocess.run(list(map(str, command)), check=True, capture_output=True)
-    return path
+    return path if path.exists() else run(path, *arguments)
 
 
 def study(files, count):
@@ -57,7 +60,8 @@ def study(files, count):
 
 
 def scan(files, count):
-    return made(files / f"ring-{count}", "aperture", "scan", study(files, count))
+    """One that was stopped goes on."""
+    return run(files / f"ring-{count}", "aperture", "scan", study(files, count))
 
 
 def fit_by_inputs(files, inputs, out):

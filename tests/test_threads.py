@@ -69,3 +69,14 @@ def test_a_fit_side_by_side_is_that_of_one_thread(network):
         estimate = default(network=network, steps=10).fit(x, np.column_stack([y, y**2])).estimate(2 * x)
         found.append([estimate.mean, estimate.std])
     np.testing.assert_allclose(*found, rtol=1e-3)
+
+
+def test_the_users_augment_runs_in_the_calling_thread():
+    (x, y), threads = table(60), set()
+
+    def augment(rows, rng):
+        threads.add(threading.get_ident())
+        return x.iloc[rows], y.iloc[rows], None
+
+    default(steps=5, rehearse=False).fit(x, y, augment=augment)
+    assert threads == {threading.get_ident()}

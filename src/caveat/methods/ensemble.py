@@ -19,7 +19,7 @@ from caveat.networks import Network
 from caveat.progress import Advance, part
 from caveat.records import Array, Record, fetch, set_aside
 from caveat.training.losses import residual
-from caveat.training.threads import side_by_side
+from caveat.training.threads import in_turn, side_by_side
 
 SMALL_TABLE_ROWS = 3000
 LIMITS = {"gp": (8000, 300), "small": (20_000, 150)}
@@ -129,7 +129,9 @@ class Training:
     @classmethod
     def run(cls, task: Task, learners: list[Learner], probes: Tensor, advance: Advance) -> Self:
         """`probes` are encoded points between the levels of the inputs; there are none in scattered data."""
-        fits = side_by_side([each.fit for each in learners], [each.cost for each in learners], advance)
+        # The user's function may work only in the calling thread, as one that reads a database does.
+        run_all = side_by_side if task.data.augment is None else in_turn
+        fits = run_all([each.fit for each in learners], [each.cost for each in learners], advance)
         sample = task.data.rows(task.folds.rows)
         fitted = [pair for pair in zip(learners, fits, strict=True) if _is_sound(pair[1].held_out, sample.y)]
         if not fitted:

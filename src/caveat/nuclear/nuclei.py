@@ -73,7 +73,7 @@ def _neutrons(a: int, z: int) -> int:
 
 def _drip_lines(z: int) -> tuple[int, int]:
     """The least and the greatest N at which the drop holds its last two protons and its last two neutrons."""
-    binding, n = _drop().binding_energy, np.arange(3, MAX_NEUTRONS)
+    binding, n = bundled_drop().binding_energy, np.arange(3, MAX_NEUTRONS)
     holds_protons = binding(n, z) > binding(n, max(z - 2, 0))
     holds_neutrons = binding(n, z) > binding(n - 2, z)
     first, last = int(n[holds_protons.argmax()]), int(n[holds_neutrons.argmin()])
@@ -81,5 +81,5 @@ def _drip_lines(z: int) -> tuple[int, int]:
 
 
 @cache
-def _drop() -> LiquidDrop:
+def bundled_drop() -> LiquidDrop:
     return LiquidDrop.fit(read_masses())

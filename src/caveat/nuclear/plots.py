@@ -9,11 +9,9 @@ from matplotlib.ticker import MaxNLocator
 
 from caveat.errors import CaveatError
 from caveat.nuclear.formulas import MAGIC
-from caveat.nuclear.liquid_drop import LiquidDrop
 from caveat.nuclear.masses import CALCULATED
-from caveat.nuclear.nuclei import SYMBOLS
+from caveat.nuclear.nuclei import SYMBOLS, bundled_drop
 from caveat.nuclear.quantities import BINDING, check_quantity, tabulated
-from caveat.nuclear.reading import read_masses
 from caveat.report.drawing import VERDICT_COLOURS
 
 LABELS = {BINDING: "$B$", "S_n": "$S_n$", "S_2n": "$S_{2n}$", "S_p": "$S_p$", "S_2p": "$S_{2p}$"}
@@ -32,7 +30,7 @@ def plot_chain(
         raise CaveatError(f"A chain must be the isotopes of one element; got {rows.Z.nunique()} elements.")
     origin, label = np.zeros(len(rows)), LABELS[quantity]
     if quantity == BINDING:
-        origin, label = LiquidDrop.fit(read_masses()).binding_energy(rows.N, rows.Z), f"{label} − liquid drop"
+        origin, label = bundled_drop().binding_energy(rows.N, rows.Z), f"{label} − liquid drop"
     n = rows.N.to_numpy()
     mean, lower, upper = (rows[f"{quantity}_{end}"].to_numpy() - origin for end in ("pred", "lower", "upper"))
     axis.axhline(0, color="0.6", linewidth=0.8, zorder=0)

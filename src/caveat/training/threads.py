@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from contextlib import suppress
 from contextvars import copy_context
-from threading import Event, Lock
+from threading import Barrier, BrokenBarrierError, Event, Lock
 from typing import TypeVar
 
 import torch
@@ -14,35 +15,46 @@ Result = TypeVar("Result")
 Job = Callable[[Advance], Result]
 
 
+def in_turn(jobs: Sequence[Job[Result]], costs: Sequence[float], advance: Advance) -> list[Result]:
+    return [job(part(advance, cost / sum(costs))) for job, cost in zip(jobs, costs, strict=True)]
+
+
 def side_by_side(jobs: Sequence[Job[Result]], costs: Sequence[float], advance: Advance) -> list[Result]:
     """The jobs' results, in order. After an error or Ctrl-C, the others end when they next advance."""
-    threads, shares = torch.get_num_threads(), [cost / sum(costs) for cost in costs]
+    threads = torch.get_num_threads()
     workers = min(threads, len(jobs))
     if workers == 1:
-        return [job(part(advance, share)) for job, share in zip(jobs, shares, strict=True)]
-    ended, in_turn = Event(), Lock()
+        return in_turn(jobs, costs, advance)
+    started, ended, advancing = Barrier(workers + 1), Event(), Lock()
+
+    def take_share() -> None:
+        # A thread takes the process's count on first use, which would overwrite one set before.
+        torch.get_num_threads()
+        torch.set_num_threads(threads // workers)
+        with suppress(BrokenBarrierError):
+            started.wait()
 
     def shared_advance(share: float) -> None:
         if ended.is_set():
             raise CancelledError
-        with in_turn:
+        with advancing:
             advance(share)
 
-    def run(index: int) -> Result:
-        # A thread takes the process's count on first use, which would overwrite one set before.
-        torch.get_num_threads()
-        torch.set_num_threads(threads // workers)
-        return jobs[index](part(shared_advance, shares[index]))
-
-    pool = ThreadPoolExecutor(workers)
+    pool = ThreadPoolExecutor(workers, initializer=take_share)
     try:
-        longest_first = sorted(range(len(jobs)), key=lambda index: -costs[index])
-        futures = {index: pool.submit(copy_context().run, run, index) for index in longest_first}
+        futures = {
+            index: pool.submit(
+                copy_context().run, jobs[index], part(shared_advance, costs[index] / sum(costs))
+            )
+            for index in sorted(range(len(jobs)), key=lambda index: -costs[index])
+        }
+        started.wait()
+        # A worker's count has also become the process's, which the user's new threads would take.
+        torch.set_num_threads(threads)
         for future in wait(futures.values(), return_when=FIRST_EXCEPTION).done:
             future.result()
         return [futures[index].result() for index in range(len(jobs))]
     finally:
         ended.set()
+        started.abort()
         pool.shutdown(cancel_futures=True)
-        # A worker's count is also the one that any later thread starts with.
-        torch.set_num_threads(threads)

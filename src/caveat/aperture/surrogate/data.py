@@ -23,6 +23,7 @@ NO_SETTINGS = ("config", "shift", *OF_RAY)
 PAPER_FEATURES = ("alpha_max_", "beta_max_", "phase_advance_", "dqx_d", "dqy_d", "d2q")
 """How their names begin."""
 EMITTANCE = "geometric_emittance"
+OPTICS = (*PAPER_FEATURES, EMITTANCE)
 NOMINAL_EMITTANCE = 2.5e-6
 LARGEST_EMITTANCE = 0.01
 ONLY_THRESHOLD = "limit"
@@ -133,7 +134,7 @@ class ApertureData:
         da, censored = np.full(shape, np.nan, np.float32), np.zeros(shape, bool)
         da[cells], censored[cells] = rays.da, rays.censored
         first = rays.iloc[np.unique(config, return_index=True)[1]].reset_index(drop=True)
-        optics = [name for name in names if name.startswith((*PAPER_FEATURES, EMITTANCE))]
+        optics = [name for name in names if name.startswith(OPTICS)]
         return cls(
             first[[name for name in names if name not in optics]],
             first[optics],
@@ -196,7 +197,7 @@ def _parts(source: Origin) -> Iterable[ApertureData]:
     done = scan.configurations[scan.configurations.status == "done"]
     if done.empty:
         raise CaveatError(f"{scan.folder} must hold a tracked configuration; got none.")
-    optics = [name for name in done if name.startswith((*PAPER_FEATURES, EMITTANCE))]
+    optics = [name for name in done if name.startswith(OPTICS)]
     for start in range(0, len(done), CONFIGURATIONS_AT_ONCE):
         some = done.iloc[start : start + CONFIGURATIONS_AT_ONCE]
         part = ApertureData.of_rays(scan.apertures(some.config))
@@ -226,7 +227,12 @@ def _checked(table: pd.DataFrame) -> pd.DataFrame:
         }
         valid, kind = rules.get(name, (np.isfinite(values), "a number"))
         refuse_cells(rays[name], ~np.asarray(valid), f"{name} must be {kind}")
-        rays[name] = values.astype(int) if name in LABELS and (values % 1 == 0).all() else values
+        rays[name] = whole_if_label(name, values)
     for name in rays.columns.intersection(["threshold", "config"]):
         refuse_cells(rays[name], rays[name].isna().to_numpy(), f"Every row needs its {name}")
     return rays
+
+
+def whole_if_label(name: str, values: np.ndarray) -> np.ndarray:
+    whole = name in LABELS and (np.abs(values) < 2**53).all() and (values % 1 == 0).all()
+    return values.astype(int) if whole else values

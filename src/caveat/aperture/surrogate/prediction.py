@@ -138,14 +138,14 @@ def _verdicts(
         mark(near, UNRELIABLE, f"a tune is within {STOP_BAND} of an integer or half-integer stop band")
     mark(turns > last, EXTRAPOLATED, beyond)
     mark(gaps > WIDE_GAP, EXTRAPOLATED, "the scan has no turn bin near this count")
+    unknown = state.encoding.seed_indices(settings) == ANY_SEED
     if "seed" in settings:
-        unseen = settings.seed.notna().to_numpy() & (state.encoding.seed_indices(settings) == ANY_SEED)
+        unseen = settings.seed.notna().to_numpy() & unknown
         mark(
             unseen[:, None],
             EXTRAPOLATED,
             "this seed was not tracked for this beam, so the bars are for any seed",
         )
     if 1 < (seeds := len({seed for _, seed in state.encoding.seeds})) < ENOUGH_SEEDS:
-        unknown = state.encoding.seed_indices(settings) == ANY_SEED
         mark(unknown[:, None], EXTRAPOLATED, f"the bars for any seed rest on only {seeds}")
     return trust, reasons

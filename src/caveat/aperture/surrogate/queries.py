@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from caveat.aperture.surrogate.data import EMITTANCES, LARGEST_EMITTANCE
+from caveat.aperture.surrogate.data import EMITTANCES, LARGEST_EMITTANCE, whole_if_label
 from caveat.errors import CaveatError
 from caveat.tables.frames import find_column, refuse_cells, to_numbers
 
@@ -32,11 +32,7 @@ def read_settings(given: Any, needed: Sequence[str], defaults: Mapping[str, floa
             refuse_cells(
                 column, np.isnan(values) & column.notna().to_numpy(), "A seed must be a number, or empty"
             )
-        table[name] = (
-            values.astype(int)
-            if name in ("beam", "seed") and np.isin(values, np.arange(10**4)).all()
-            else values
-        )
+        table[name] = whole_if_label(name, values)
     return table
 
 

@@ -9,7 +9,7 @@ from caveat.aperture.surrogate.data import ApertureData
 from caveat.aperture.surrogate.model import ApertureModel
 from caveat.metrics import COVERAGE_LEVELS
 from caveat.studies.comparison.result import DEFAULT
-from caveat.studies.comparison.scores import with_errors
+from caveat.studies.comparison.scores import coverages, means_with_errors
 
 
 def ray_scores(
@@ -31,16 +31,9 @@ def ray_scores(
         ours[f"lower {level}"], ours[f"upper {level}"] = (each[cells] for each in band.interval(level))
 
     def line(answers: Mapping[str, np.ndarray]) -> dict[str, float]:
-        by_row = {"MAE": (rays.da - answers["mean"]).abs()}
-        for level in COVERAGE_LEVELS if len(answers) > 1 else ():
-            by_row[f"{100 * level:.0f} %"] = 100.0 * rays.da.between(
-                answers[f"lower {level}"], answers[f"upper {level}"]
-            )
-        return with_errors(
-            lambda weights: {
-                name: float(np.average(values, weights=weights)) for name, values in by_row.items()
-            },
-            pd.Series(test.groups[rays.config]),
-        )
+        by_row = pd.DataFrame({"MAE": (rays.da - answers["mean"]).abs()})
+        if len(answers) > 1:
+            by_row = by_row.assign(**coverages(rays.da, answers))
+        return means_with_errors(by_row, pd.Series(test.groups[rays.config]))
 
     return pd.DataFrame({"model": name, **line(each)} for name, each in {DEFAULT: ours, **others}.items())

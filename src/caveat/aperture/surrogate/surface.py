@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from caveat.errors import CaveatError
 from caveat.estimate import DEFAULT_LEVEL, Estimate
 
 
@@ -59,7 +60,8 @@ class Surface:
 
     def rays_frame(self, level: float = DEFAULT_LEVEL) -> pd.DataFrame:
         """A row for each configuration, angle and turn count, with `da_…`."""
-        assert self.rays is not None, "a rough prediction has no rays"
+        if self.rays is None:
+            raise CaveatError("Rays need a full prediction; got a rough one.")
         _, angle, turn = np.indices(self.rays.shape).reshape(3, -1)
         return self._frame(
             len(self.angles),

@@ -59,4 +59,5 @@ def _median(survival: Tensor) -> Tensor:
 
 
 def _between(means: Tensor) -> Tensor:
+    """`Tensor.var` is many times slower along a first axis."""
     return (means - means.mean(dim=0)).square().sum(dim=0) / (len(means) - 1)

@@ -62,8 +62,8 @@ def _add_search(page: Page, comparison: Comparison) -> None:
     page.heading("The dropout search")
     chosen, landscape = comparison.chosen, comparison.landscape
     page.table(chosen.assign(sites=chosen.sites.map(" + ".join)), "Chosen on the validation rows.")
-    sites = dict.fromkeys(landscape.sites.explode())
-    page.paragraph("Sites: " + ", ".join(f"{index + 1} {site}" for index, site in enumerate(sites)) + ".")
+    numbers = plots.site_numbers(landscape)
+    page.paragraph("Sites: " + ", ".join(f"{number} {site}" for site, number in numbers.items()) + ".")
     for measure, (_, line) in zip(("pearson", "rmse"), chosen.iterrows(), strict=True):
         with page.axis(f"The landscape; the cross is the {line.measure} (Figure 8)", (3.9, 7.5)) as axis:
             plots.plot_landscape(axis, landscape, measure, line)

@@ -17,9 +17,13 @@ KL_BINS = 16
 DECADES = 6
 
 
+def site_numbers(landscape: pd.DataFrame) -> dict[str, str]:
+    return {site: str(index + 1) for index, site in enumerate(dict.fromkeys(landscape.sites.explode()))}
+
+
 def plot_landscape(axis: Axes, landscape: pd.DataFrame, measure: str, chosen: pd.Series) -> None:
     """A placement is named by the numbers of its sites. The cross is the `chosen` one."""
-    numbers = {site: str(index + 1) for index, site in enumerate(dict.fromkeys(landscape.sites.explode()))}
+    numbers = site_numbers(landscape)
 
     def code(sites: list[str]) -> str:
         return " ".join(map(numbers.__getitem__, sites))

@@ -28,6 +28,24 @@ def with_errors(figures: Callable[[np.ndarray], Mapping[str, float]], groups: pd
     return line
 
 
+def means_with_errors(by_row: pd.DataFrame, groups: pd.Series) -> dict[str, float]:
+    values = by_row.to_numpy()
+    with np.errstate(invalid="ignore"):
+        return with_errors(
+            lambda weights: dict(zip(by_row, weights @ values / weights.sum(), strict=True)), groups
+        )
+
+
+def coverages(truth: pd.Series, bars: pd.DataFrame | Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """A column for each level: 100 where the row is covered, and else 0."""
+    return pd.DataFrame(
+        {
+            f"{100 * level:.0f} %": 100.0 * truth.between(bars[f"lower {level}"], bars[f"upper {level}"])
+            for level in COVERAGE_LEVELS
+        }
+    )
+
+
 def agreement_table(bars: Mapping[str, pd.DataFrame], rows: pd.DataFrame) -> pd.DataFrame:
     """Table 1: how well each bar follows the plain network's error."""
 
@@ -55,13 +73,7 @@ def coverage_table(bars: Mapping[str, pd.DataFrame], rows: pd.DataFrame) -> pd.D
 
     def line(method: pd.DataFrame) -> dict[str, float]:
         own = method.loc[test.index]
-        by_row = pd.DataFrame(
-            {
-                f"{100 * level:.0f} %": 100.0
-                * test.truth.between(own[f"lower {level}"], own[f"upper {level}"])
-                for level in COVERAGE_LEVELS
-            }
-        )
+        by_row = coverages(test.truth, own)
         by_row["interval score"] = interval_score(
             test.truth, own[f"lower {LEVEL}"], own[f"upper {LEVEL}"], LEVEL
         )
@@ -69,10 +81,6 @@ def coverage_table(bars: Mapping[str, pd.DataFrame], rows: pd.DataFrame) -> pd.D
         half = np.quantile(needed.fillna(0), LEVEL, method="higher") * own.sigma
         by_row["rescaled score"] = interval_score(test.truth, own["mean"] - half, own["mean"] + half, LEVEL)
         by_row["MAE"] = (test.truth - own["mean"]).abs()
-        values = by_row.to_numpy()
-        with np.errstate(invalid="ignore"):
-            return with_errors(
-                lambda weights: dict(zip(by_row, weights @ values / weights.sum(), strict=True)), test.group
-            )
+        return means_with_errors(by_row, test.group)
 
     return pd.DataFrame({"method": name, **line(method)} for name, method in bars.items())
