@@ -44,24 +44,26 @@ def table(files, rows, inputs=8, targets=1):
     return path
 
 
-def run(output, *arguments):
-    """A command that is not timed."""
-    command = [sys.executable, "-m", "caveat", *arguments, "-o", output]
-    subprocess.run(list(map(str, command)), check=True, capture_output=True)
-    return output
-
-
 def made(path, *arguments):
-    return path if path.exists() else run(path, *arguments)
+    """By a command that is not timed."""
+    if not path.exists():
+        command = [sys.executable, "-m", "caveat", *arguments, "-o", path]
+        subprocess.run(list(map(str, command)), check=True, capture_output=True)
+    return path
 
 
-def study(files, count):
-    return written(files / f"ring-{count}.toml", STUDY.format(count=count))
+def settings(count):
+    values = np.random.default_rng(3).uniform([0.1, 0.1, 0, -40], [0.4, 0.4, 30, 40], (count, 4))
+    return pd.DataFrame(values, columns=["qx", "qy", "chromaticity", "octupole_current"]).assign(beam=1)
 
 
-def scan(files, count):
-    """One that was stopped goes on."""
-    return run(files / f"ring-{count}", "aperture", "scan", study(files, count))
+def rays(files, count):
+    """Made up, since tracking them would take far longer than all that is timed."""
+    grid = pd.MultiIndex.from_product([np.linspace(0.1, 1.4, 11), [30, 100, 300]], names=["angle", "turns"])
+    rows, path = settings(count).merge(grid.to_frame(index=False), how="cross"), files / f"rays-{count}.csv"
+    da = 20 - np.log(rows.turns) - 0.1 * rows.chromaticity + 2 * np.sin(40 * rows.qx + rows.angle)
+    rows.assign(da=da.round()).to_csv(path, index=False)
+    return path
 
 
 def fit_by_inputs(files, inputs, out):
@@ -98,18 +100,16 @@ def learn(files, budget, out):
 
 
 def aperture_scan(files, count, out):
-    return ["aperture", "scan", study(files, count), "-o", out]
+    return ["aperture", "scan", written(files / "ring.toml", STUDY.format(count=count)), "-o", out]
 
 
 def aperture_fit(files, count, out):
-    return ["aperture", "fit", scan(files, count), "-o", out / "da.caveat"]
+    return ["aperture", "fit", rays(files, count), "-o", out / "da.caveat"]
 
 
 def aperture_predict(files, count, out):
-    folder = scan(files, 100)
-    model, known = made(files / "ring.caveat", "aperture", "fit", folder), folder / "configurations.parquet"
-    settings = pd.read_parquet(known)[["beam", "seed", "qx", "qy", "chromaticity", "octupole_current"]]
-    settings.sample(count, replace=True, random_state=0).to_csv(out / "settings.csv", index=False)
+    model = made(files / "rays.caveat", "aperture", "fit", rays(files, 100))
+    settings(count).to_csv(out / "settings.csv", index=False)
     return ["aperture", "predict", model, out / "settings.csv"]
 
 
@@ -129,7 +129,7 @@ WORKFLOWS = {
         (compare, 200),
         (tune, 200),
         (learn, 10),
-        (aperture_scan, 10),
+        (aperture_scan, 2),
         (aperture_fit, 25),
         (aperture_predict, 100),
         (nuclear_predict, 500),
