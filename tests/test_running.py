@@ -142,3 +142,14 @@ def test_a_damaged_store_is_named(tmp_path):
     Results(tmp_path).path.write_text("not a database" * 100)
     with pytest.raises(CaveatError, match=r"results\.sqlite"):
         Results(tmp_path).statuses()
+
+
+@pytest.mark.parametrize(("threads", "expected"), [(None, 7), (1, 1)])
+def test_only_a_given_number_of_threads_overrides_the_environment(threads, expected, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")
+    seen = tmp_path / "seen"
+    with Runner(
+        lambda _: seen.write_text(os.environ["OMP_NUM_THREADS"]), workers=1, threads=threads
+    ) as runner:
+        runner.run({"job": 0}, Results(tmp_path))
+    assert int(seen.read_text()) == expected

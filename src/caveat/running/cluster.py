@@ -18,6 +18,7 @@ from distributed.comm import CommClosedError
 from caveat.errors import CaveatError
 from caveat.running.crew import Crew
 from caveat.running.outcome import Outcome
+from caveat.running.process import thread_limits
 
 BACKLOG = 1000
 """Tasks queued beyond the cluster's threads: enough for an adaptive cluster to see that it should grow."""
@@ -108,7 +109,7 @@ def _task(driver: str, simulation: bytes, timeout: float | None, key: bytes, job
         other.dismiss(SECONDS_BEFORE_DISMISSAL)  # Its driver may have been killed.
     worker = get_worker()
     task = worker.state.tasks.get(worker.get_current_task())
-    crew = _crews.setdefault(driver, Crew(simulation, 1, timeout))
+    crew = _crews.setdefault(driver, Crew(simulation, thread_limits(1), timeout))
     return crew.run(key.decode(), job, abandoned=lambda: task is None or task.state == "cancelled")
 
 

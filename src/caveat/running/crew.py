@@ -11,8 +11,8 @@ from caveat.running.process import WorkerProcess
 class Crew:
     """Each calling thread borrows an idle process, or starts one."""
 
-    def __init__(self, simulation: bytes, threads: int, timeout: float | None) -> None:
-        self.simulation, self.threads, self.timeout = simulation, threads, timeout
+    def __init__(self, simulation: bytes, limits: dict[str, str], timeout: float | None) -> None:
+        self.simulation, self.limits, self.timeout = simulation, limits, timeout
         self._idle: list[WorkerProcess] = []
         self._lock = threading.Lock()
 
@@ -37,4 +37,4 @@ class Crew:
                 if process.alive:
                     return process
                 process.close()
-        return WorkerProcess(self.simulation, self.threads)
+        return WorkerProcess(self.simulation, self.limits)

@@ -25,15 +25,18 @@ SERVE = (
 )
 
 
+def thread_limits(threads: int, overriding: bool = False) -> dict[str, str]:
+    return {name: str(threads) for name in THREAD_LIMITS if overriding or name not in os.environ}
+
+
 class WorkerProcess:
     """A fresh interpreter, not a fork: it inherits no threads and does not run the user's script again."""
 
-    def __init__(self, simulation: bytes, threads: int) -> None:
+    def __init__(self, simulation: bytes, limits: dict[str, str]) -> None:
         self._unsent: bytes | None = simulation
         self.last_used = time.monotonic()
         self._watchdog = subprocess.Popen(WATCHDOG, stdin=subprocess.PIPE, process_group=0)
         self._connection, theirs = Pipe()
-        limits = dict.fromkeys(THREAD_LIMITS, str(threads))
         path = map(os.path.abspath, sys.path)
         with theirs:
             self._process = subprocess.Popen(
@@ -42,7 +45,7 @@ class WorkerProcess:
                 stdout=2,  # What a simulation prints is a message, not a result.
                 pass_fds=[theirs.fileno()],
                 process_group=self._watchdog.pid,
-                env={**limits, **os.environ},
+                env=os.environ | limits,
             )
 
     @property

@@ -11,6 +11,7 @@ from caveat.extras import require
 from caveat.running.crew import Crew
 from caveat.running.local import Local
 from caveat.running.outcome import Outcome
+from caveat.running.process import thread_limits
 from caveat.running.results import Results
 
 if TYPE_CHECKING:
@@ -22,8 +23,8 @@ class Runner:
 
     `simulate(job)` returns a mapping, a data frame, or the pair of them. Each process unpickles it once.
     `workers` is the number of local processes, by default one a core; `threads` is what each may use, by
-    default its share of the cores. `scheduler` takes their place: a Dask scheduler's address, its JSON
-    file, or a cluster object. `timeout` is in seconds for one job.
+    default its share of the cores, unless the environment sets a count. `scheduler` takes their place: a
+    Dask scheduler's address, its JSON file, or a cluster object. `timeout` is in seconds for one job.
     """
 
     def __init__(
@@ -44,8 +45,8 @@ class Runner:
         self._place: Local | Cluster
         if scheduler is None:
             workers = workers or usable_cores()
-            threads = threads or max(1, usable_cores() // workers)
-            self._place = Local(Crew(simulation, threads, timeout), workers)
+            limits = thread_limits(threads or max(1, usable_cores() // workers), overriding=bool(threads))
+            self._place = Local(Crew(simulation, limits, timeout), workers)
         elif workers or threads:
             raise CaveatError("Give either a scheduler or a number of local workers; got both.")
         else:
