@@ -31,7 +31,7 @@ def choose(path, rule):
 
 def main(folder):
     from caveat import Surrogate
-    from caveat.running import Results, Runner
+    from caveat.campaigns.running import Results, Runner
 
     for name, (rows, options) in MODELS.items():
         x = np.random.default_rng(0).random((rows, 8))

@@ -18,8 +18,8 @@ from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from sklearn.inspection import permutation_importance
 
 import caveat
-from caveat.calibration.quantile import conformal_quantile
-from caveat.metrics import interval_score
+from caveat.analysis.metrics import interval_score
+from caveat.uncertainty.conformal import conformal_quantile
 
 LEVEL = 0.9
 MAX_ROWS = 3000

@@ -9,8 +9,8 @@ import timeit
 import gpytorch
 import torch
 
-from caveat.networks.kernel import Kernel
-from caveat.training.evidence import likelihood_surrogate
+from caveat.methods.gp.kernel import Kernel
+from caveat.methods.gp.likelihood import likelihood_surrogate
 
 INPUTS = 8
 

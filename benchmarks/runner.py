@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from joblib import Parallel, cpu_count, delayed
 
-from caveat.files import whole_file
+from caveat.io.files import whole_file
 
 
 def arguments(description):

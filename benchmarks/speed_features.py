@@ -104,7 +104,7 @@ def graph_and_rows(problem):
 
 def agreement(problem):
     """Of the graph with `estimate`, on rows that reach a tenth past each edge of the data."""
-    from caveat.verdicts import VERDICTS
+    from caveat.estimate import VERDICTS
 
     run, x = graph_and_rows(problem)
     wider = x[:COMPARED_ROWS] + 0.2 * (x[:COMPARED_ROWS] - x.mean(axis=0))

@@ -65,7 +65,7 @@ class Problem:
     def write(self, table):
         """`table` is "training" or "queries". Blocks keep a large one out of memory."""
         # Imported here, so that the memory of a process that only runs a graph is its own.
-        from caveat.tables.writing import to_arrow, write_blocks
+        from caveat.io.writing import to_arrow, write_blocks
 
         rows, seed = (self.trained, 1) if table == "training" else (self.asked, 2)
         rng = np.random.default_rng(seed)

@@ -27,7 +27,7 @@ def cpu_seconds(work):
 
 
 def caveat_training(x, y, members, width, batch, steps):
-    from caveat.networks import Rectifiers
+    from caveat.methods.published.relu import Rectifiers
     from caveat.training.data import TrainingSet
     from caveat.training.loop import Schedule, train
 

@@ -71,7 +71,9 @@ def beside_caveat(results):
             "time_ratio": ours.seconds / peers.seconds,
         }
     )
-    return table.join(ratios.assign(reached=list(map(verdict, ratios.error_ratio, ratios.time_ratio))))
+    return table.join(
+        ratios.assign(reached=list(map(verdict, ratios.error_ratio, ratios.time_ratio, strict=True)))
+    )
 
 
 def main():

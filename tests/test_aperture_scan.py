@@ -25,7 +25,7 @@ from caveat import CaveatError
 from caveat.aperture import Scan, Study, plot_aperture, plot_stability, rays, scan
 from caveat.aperture.columns import COLUMNS
 from caveat.aperture.sections import Grid
-from caveat.running import Results, Runner
+from caveat.campaigns.running import Results, Runner
 
 STUDY = peers.small_ring(parameters=peers.RING, scan={"angles": 5, "step": 1, "max_radius": 22, "turns": 300})
 CHOSEN = pd.DataFrame(

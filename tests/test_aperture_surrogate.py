@@ -18,7 +18,7 @@ from caveat.aperture.surrogate.emittance import emittance_factor
 from caveat.aperture.surrogate.hazard import CELLS, Hazards, ranked_probability_loss
 from caveat.aperture.surrogate.maps import resonance_lines
 from caveat.aperture.surrogate.scaling import ScalingLaw
-from caveat.networks.body import point_estimates
+from caveat.training.body import point_estimates
 
 ANGLES, TURNS = np.linspace(0.2, 1.4, 4), [30, 100, 300, 1000]
 BEST = (4.27, 4.36)

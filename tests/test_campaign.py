@@ -18,12 +18,12 @@ from test_running import wait_until
 
 import caveat
 from caveat import CaveatError
-from caveat.learning.campaign import Campaign
-from caveat.learning.command import Command, read_results
-from caveat.learning.file import CampaignFile
-from caveat.learning.status import read_status
-from caveat.running import SimulationError
-from caveat.selection import diverse
+from caveat.campaigns.campaign import Campaign
+from caveat.campaigns.command import Command, read_results
+from caveat.campaigns.file import CampaignFile
+from caveat.campaigns.running import SimulationError
+from caveat.campaigns.status import read_status
+from caveat.design import diverse
 
 BOUNDS = {"a": (0, 1), "b": (0, 1), "c": (0, 1)}
 QUICK = {"network": "gp", "steps": 8, "rehearse": False}

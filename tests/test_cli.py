@@ -14,10 +14,9 @@ import pytest
 from problems import quick, rmse, table
 
 import caveat
-from caveat import progress
 from caveat.cli import predict
-from caveat.tables import writing
-from caveat.tables.columns import Columns
+from caveat.encoding.columns import Columns
+from caveat.io import progress, writing
 
 X, Y = table(80)
 

@@ -13,8 +13,8 @@ from test_campaign import logging_campaign
 from test_running import is_gone, wait_until
 
 from caveat import CaveatError
-from caveat.learning.status import read_status
-from caveat.running import Results, Runner
+from caveat.campaigns.running import Results, Runner
+from caveat.campaigns.status import read_status
 
 distributed = pytest.importorskip("distributed")
 

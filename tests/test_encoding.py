@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from caveat import CaveatError
-from caveat.tables.columns import Columns
-from caveat.tables.expressions import evaluate
-from caveat.tables.groups import find_configurations, join_groups
-from caveat.tables.inputs import UNSEEN, Cells
-from caveat.tables.log_scale import wants_log
-from caveat.tables.repeats import find_designs
+from caveat.encoding.columns import Columns
+from caveat.encoding.formulas import evaluate
+from caveat.encoding.groups import find_configurations, join_groups
+from caveat.encoding.inputs import UNSEEN, Cells
+from caveat.encoding.log_scale import wants_log
+from caveat.encoding.repeats import find_designs
 
 A = np.array([0.5, 2.0, 7.0])
 COLUMNS = {"a": torch.tensor(A), "k [1/m]": torch.tensor(2 * A)}

@@ -14,10 +14,10 @@ from sklearn import metrics
 from sklearn.dummy import DummyRegressor
 
 from caveat import CaveatError, Estimate
-from caveat.calibration.quantile import conformal_quantile
-from caveat.calibration.scale import Errors, StudentScale
-from caveat.metrics import score
-from caveat.tables.inputs import Cells
+from caveat.analysis.metrics import score
+from caveat.encoding.inputs import Cells
+from caveat.uncertainty.conformal import conformal_quantile
+from caveat.uncertainty.scale import StudentScale, TargetErrors
 
 RNG = np.random.default_rng(0)
 CENTRE, SCALE = RNG.normal(size=300), RNG.uniform(0.05, 0.3, 300)
@@ -108,7 +108,7 @@ def test_the_scale_model_recovers_its_parameters(bounded_share):
     error = np.sqrt(variances @ [4.0, 0.5] * np.exp(0.3 * trend)) * rng.standard_t(6, rows)
     limit = np.where(rng.random(rows) < bounded_share, rng.normal(size=rows), np.inf)
     fitted = StudentScale.fit(
-        Errors(np.minimum(error, limit), error > limit, np.arange(rows), variances, trend[:, None]),
+        TargetErrors(np.minimum(error, limit), error > limit, np.arange(rows), variances, trend[:, None]),
         np.ones(2),
     )
     assert [*fitted.coefficients, *fitted.slopes, fitted.dof] == pytest.approx([4.0, 0.5, 0.3, 6.0], rel=0.15)

@@ -172,7 +172,7 @@ def test_evaluate_matches_targets_by_name_and_skips_failed_runs():
 
 def test_a_code_for_a_failed_run_is_pointed_out():
     assert "y = -9999 in data row 8" in str(quick().fit(X, Y.mask(X.index == 7, -9999)).summary_)
-    assert not quick().fit(X, Y).summary_.strays
+    assert not quick().fit(X, Y).summary_.outliers
 
 
 @pytest.mark.parametrize("options", [{}, {"network": "small"}, {"method": "dropout", "members": None}])

@@ -15,10 +15,10 @@ from torch import nn
 
 import caveat
 from caveat import CaveatError
+from caveat.encoding.formulas import FUNCTIONS, evaluate
 from caveat.export.checking import check_graph
 from caveat.export.module import SurrogateModule
 from caveat.export.substitution import Substitution
-from caveat.tables.expressions import FUNCTIONS, evaluate
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")

@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from caveat.errors import CaveatError
-from caveat.files import check_output, whole_file
+from caveat.io.files import check_output, whole_file
 
 
 def write(path, text, then=None):

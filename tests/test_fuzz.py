@@ -20,7 +20,7 @@ from safetensors import safe_open
 
 import caveat
 from caveat import CaveatError, CaveatWarning
-from caveat.storage import _checksum
+from caveat.io.stored import _checksum
 
 CASES = int(os.environ.get("CAVEAT_FUZZ_CASES", 25))
 X, Y = table(40)

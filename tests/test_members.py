@@ -9,16 +9,16 @@ from scipy.optimize import minimize
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, Matern
 
+from caveat.io.progress import ignore
 from caveat.methods.blend import choose_weights
-from caveat.networks import Perceptrons, SmallNetworks
-from caveat.networks.kernel import Kernel
-from caveat.networks.process import Posterior
-from caveat.networks.small import Layout
-from caveat.progress import ignore
+from caveat.methods.gp.kernel import Kernel
+from caveat.methods.gp.likelihood import likelihood_surrogate
+from caveat.methods.gp.network import Posterior
+from caveat.methods.mlp.network import Perceptrons
+from caveat.methods.small.levenberg import fit_weights
+from caveat.methods.small.network import Layout, SmallNetworks
 from caveat.training.data import TrainingSet
-from caveat.training.evidence import likelihood_surrogate
 from caveat.training.folds import Folds
-from caveat.training.levenberg import fit_weights
 from caveat.training.loop import Schedule, train
 
 

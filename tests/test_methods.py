@@ -12,15 +12,17 @@ from torch import nn
 
 import caveat
 from caveat import CaveatError
-from caveat.methods import sampling, search
+from caveat.methods import sampling
 from caveat.methods.laplace import Curvature, prior_precision
-from caveat.methods.masks import PassMasks, TrainingMasks
-from caveat.methods.resampling import draw_counts
-from caveat.networks import Rectifiers
+from caveat.methods.published import search
+from caveat.methods.published.relu import Rectifiers
+from caveat.methods.published.resampling import draw_counts
+from caveat.model.arguments import FitArguments
+from caveat.model.preparation import Prepared
 from caveat.options import Options
-from caveat.preparation import Prepared, Source
 from caveat.training.data import TrainingSet
 from caveat.training.loop import Schedule, train
+from caveat.training.masks import PassMasks, TrainingMasks
 
 X, Y = table(120)
 NEW, NEW_Y = table(40, seed=1)
@@ -34,7 +36,7 @@ def raw(method, **options):
 
 def counts(groups=None, **options):
     checked = Options.check(default(**options).get_params())
-    return draw_counts(Prepared.of(Source.of(X, Y, groups, None, None), checked, None).task, checked)
+    return draw_counts(Prepared.of(FitArguments.of(X, Y, groups, None, None), checked, None).task, checked)
 
 
 def as_torch(network, member=0):

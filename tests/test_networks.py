@@ -12,8 +12,7 @@ from torch import nn
 
 import caveat
 from caveat import CaveatError
-from caveat.networks import Transformers
-from caveat.networks.transformer import SITES, Size
+from caveat.methods.published.transformer import SITES, Transformers, TransformerSize
 
 X, Y = table(200)
 NEW, NEW_Y = table(300, seed=1)
@@ -29,7 +28,7 @@ def module(inputs=3, rate=0.1):
 
 def test_the_transformer_is_torchs_encoder_between_an_embedding_and_a_pooled_head():
     generator = torch.Generator().manual_seed(0)
-    network = Transformers.initial(2, [0, 1, 2, 2], 3, Size(2, 4, 16, 24), generator)
+    network = Transformers.initial(2, [0, 1, 2, 2], 3, TransformerSize(2, 4, 16, 24), generator)
     state = {
         name: each[1] + 0.1 * torch.randn(each.shape[1:], generator=generator)
         for name, each in network.weights().items()

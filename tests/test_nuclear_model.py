@@ -7,10 +7,10 @@ import torch
 from matplotlib.figure import Figure
 
 from caveat import CaveatError, Surrogate
+from caveat.encoding.formulas import evaluate
 from caveat.nuclear import QUANTITIES, MassModel, chain, named, read_masses, tabulated
 from caveat.nuclear.formulas import FEATURES
 from caveat.nuclear.plots import plot_chain, plot_chart
-from caveat.tables.expressions import evaluate
 
 QUICK = ("--network", "gp", "--steps", 5, "--no-rehearse")
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from caveat.errors import CaveatError, CaveatWarning
-from caveat.tables.reading import read_table
+from caveat.io.reading.table import read_table
 
 
 @pytest.fixture(scope="module")

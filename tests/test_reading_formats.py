@@ -14,10 +14,13 @@ import pytest
 import tfs
 
 from caveat.errors import CaveatError, CaveatWarning
-from caveat.tables import delimited, reading_arrays, reading_options, reading_parquet
-from caveat.tables.frames import find_columns
-from caveat.tables.joining import side_by_side
-from caveat.tables.reading import read_table, stream_table
+from caveat.io.frames import find_columns
+from caveat.io.joining import join_columns
+from caveat.io.reading import arrays as reading_arrays
+from caveat.io.reading import delimited
+from caveat.io.reading import options as reading_options
+from caveat.io.reading import parquet as reading_parquet
+from caveat.io.reading.table import read_table, stream_table
 
 TABLE = pd.DataFrame({"a": [1 / 3, -2.5e-9, 7.0], "n": [1, 20, 5], "kind": ["Cu alloy", "Na", "=1"]})
 ROWS = [list(TABLE), *([*row[:2], row[2].replace("=", "'=")] for row in TABLE.to_numpy().tolist())]
@@ -76,7 +79,7 @@ def test_tfs_as_its_own_library_writes_it(path):
         read_table(path)
 
 
-def test_arrays_stand_side_by_side(path):
+def test_arrays_stand_join_columns(path):
     x = np.arange(6.0).reshape(3, 2)
     arrays = {"x": x.astype(">f8"), "tag": np.array([b"p", b"q", b"r"]), "bins": np.ones(2), "seed": 4}
     expected = pd.DataFrame({"tag": ["p", "q", "r"], "x_0": x[:, 0], "x_1": x[:, 1]})
@@ -202,8 +205,8 @@ def test_limits_hold_for_what_is_in_memory(path, monkeypatch):
 
 def test_two_tables_are_paired_by_order_or_by_a_shared_column():
     inputs = pd.DataFrame({"run": [5, 6, 7], "a": [0.5, 0.6, 0.7]})
-    assert side_by_side(inputs, pd.DataFrame({"y": [3, 2, 1]})).y.tolist() == [3, 2, 1]
-    both = side_by_side(inputs, pd.DataFrame({"run": [7.0, 5.0], "y": [70, 50]}))
+    assert join_columns(inputs, pd.DataFrame({"y": [3, 2, 1]})).y.tolist() == [3, 2, 1]
+    both = join_columns(inputs, pd.DataFrame({"run": [7.0, 5.0], "y": [70, 50]}))
     np.testing.assert_array_equal(both, [[5, 0.5, 50], [6, 0.6, np.nan], [7, 0.7, 70]])
     for targets, message in [
         ({"y": [1, 2]}, "3 rows of inputs and 2 of targets"),
@@ -211,15 +214,15 @@ def test_two_tables_are_paired_by_order_or_by_a_shared_column():
         ({"run": [5, 6, 8], "y": 1}, "got 8 only among"),
     ]:
         with pytest.raises(CaveatError, match=message):
-            side_by_side(inputs, pd.DataFrame(targets))
+            join_columns(inputs, pd.DataFrame(targets))
 
 
 @pytest.mark.parametrize("ids", [np.arange(12), np.arange(12.0), [f"run{i}" for i in range(12)]])
 def test_ids_of_two_names_in_two_orders_are_not_paired_by_order(ids):
     inputs, targets = pd.DataFrame({"run": ids, "a": 0.5}), pd.DataFrame({"Run": ids, "y": np.arange(12) / 7})
-    assert side_by_side(inputs, targets).y.equals(targets.y)
+    assert join_columns(inputs, targets).y.equals(targets.y)
     with pytest.raises(CaveatError, match="same IDs in 'run' and 'Run'"):
-        side_by_side(inputs, targets[::-1].reset_index(drop=True))
+        join_columns(inputs, targets[::-1].reset_index(drop=True))
 
 
 @pytest.mark.parametrize("late", ["007", "18446744073709551615"])

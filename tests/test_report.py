@@ -13,7 +13,7 @@ import caveat
 from caveat.report import plots
 from caveat.report.drawing import new_axis
 from caveat.report.model_page import make_report
-from caveat.report.slices import stretches, typical_point
+from caveat.report.slices import typical_point
 
 ROOT = Path(__file__).parents[1]
 OLD = ROOT / "tests" / "models" / "format-1-small.caveat"
@@ -98,8 +98,8 @@ def test_a_slice_shows_the_predictions_the_verdicts_and_the_data(line):
 def test_one_input_with_gaps_gives_no_gaps_to_another():
     x, y = table(40)
     model = quick(network="gp", rehearse=False).fit(x.assign(b=np.arange(40) % 3 - 1), y)
-    assert stretches(model, "a").tolist() == [[x.a.min(), x.a.max()]]
-    assert stretches(model, "b").tolist() == [[-1, -1], [0, 0], [1, 1]]
+    assert model.overview_.stretches("a").tolist() == [[x.a.min(), x.a.max()]]
+    assert model.overview_.stretches("b").tolist() == [[-1, -1], [0, 0], [1, 1]]
 
 
 def test_slices_pass_through_a_training_row_or_the_point_given(line, awkward):

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from caveat import CaveatError
-from caveat.running import Results, Runner, SimulationError
+from caveat.campaigns.running import Results, Runner, SimulationError
 
 
 def wait_until(condition, seconds=120):
@@ -95,7 +95,7 @@ def test_a_job_imports_as_its_driver_does_and_passes_on_the_users_environment(tm
 
 DRIVER = """
 import os, subprocess, sys
-from caveat.running import Results, Runner
+from caveat.campaigns.running import Results, Runner
 def simulate(job):
     with open("log", "a") as log:
         print(job, file=log)

@@ -7,13 +7,14 @@ from problems import quick, rmse, table
 from scipy import stats
 
 import caveat
-from caveat import CaveatError, progress
-from caveat.methods import search
+from caveat import CaveatError
+from caveat.io import progress
+from caveat.methods.published import search
+from caveat.model.arguments import FitArguments
 from caveat.nuclear import read_masses
 from caveat.nuclear.study import plan
 from caveat.nuclear.study.run import run_study
 from caveat.options import Options
-from caveat.preparation import Source
 from caveat.studies.comparison import contest
 from caveat.studies.comparison.plots import divergence_from_gaussian
 from caveat.studies.comparison.scores import with_errors
@@ -107,7 +108,7 @@ def test_equal_inputs_stay_on_one_side_even_beside_a_running_id():
     x, y = table(60)
     twice = pd.concat([x, x.round(9)], ignore_index=True).assign(id=np.arange(120))
     split = Split.of(
-        Source.of(twice, pd.concat([y, y]), None, None, None), Options.check(quick().get_params())
+        FitArguments.of(twice, pd.concat([y, y]), None, None, None), Options.check(quick().get_params())
     )
     assert (split.part[:60] == split.part[60:]).all()
 

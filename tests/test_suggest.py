@@ -14,9 +14,9 @@ from problems import quick, rmse, table, truth
 
 import caveat
 from caveat import CaveatError
-from caveat.selection import diverse, variance
-from caveat.selection.greedy import reduce_variance
-from caveat.selection.space import Space
+from caveat.design import diverse, variance
+from caveat.design.greedy import reduce_variance
+from caveat.design.space import Space
 
 RULES = ["diverse", "variance", "random"]
 MODELS = Path(__file__).parent / "models"

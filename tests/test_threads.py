@@ -7,7 +7,7 @@ import pytest
 import torch
 from problems import default, table
 
-from caveat.progress import OutOfTime, deadline, ignore, stage
+from caveat.io.progress import OutOfTime, deadline, ignore, stage
 from caveat.training.threads import side_by_side
 
 WAIT = 30

@@ -7,16 +7,20 @@ import torch
 from problems import coverage, quick, rmse, table, truth
 
 from caveat import CaveatError, CaveatWarning
-from caveat.methods.gradient import GradientLearner, GradientSettings
-from caveat.methods.second_opinion import settle_scales
-from caveat.methods.second_order import SmallLearner
-from caveat.methods.warm import small_layers, transplant
-from caveat.networks.small import Layout
-from caveat.preparation import Prepared, Source
+from caveat.methods.gp.target_transform import settle_transforms
+from caveat.methods.mlp.learner import GradientSettings, PerceptronLearner
+from caveat.methods.small.learner import SmallLearner
+from caveat.methods.small.network import Layout
+from caveat.model.arguments import FitArguments
+from caveat.model.preparation import Prepared
+from caveat.model.warm_start import warm_started
+from caveat.training.transplant import transplant
 
 
 def prepare(model, x, y, groups=None):
-    return Prepared.of(Source.of(x, y, groups, None, None), model.options_, model.model_)
+    return warm_started(
+        Prepared.of(FitArguments.of(x, y, groups, None, None), model.options_), model.model_, model.options_
+    )
 
 
 def grown_table():
@@ -36,8 +40,8 @@ def test_carried_networks_give_the_same_answers_in_the_new_units(network, tolera
     if network == "small":
         wider = Layout(inputs.shape[1], 20, 15)
         weights = wider.initial(carried.weights.shape[1], torch.Generator())
-        old = small_layers(Layout(*carried.sizes.tolist()), carried.weights[0])
-        assert transplant(old, small_layers(wider, weights))
+        old = Layout(*carried.sizes.tolist()).matrices(carried.weights[0])
+        assert transplant(old, wider.matrices(weights))
         mean = wider.predict(weights, inputs).mean(dim=0)
     else:
         mean = carried(inputs).mean.mean(dim=0)[:, 0]
@@ -61,7 +65,7 @@ def test_rows_keep_their_folds_when_the_table_outgrows_a_size(network, before, a
     masks = []
     for rows in (before, after):
         task = prepare(model, x[:rows], y[:rows]).task
-        learner = SmallLearner(task, 1) if network == "small" else GradientLearner(task, GradientSettings())
+        learner = SmallLearner(task, 1) if network == "small" else PerceptronLearner(task, GradientSettings())
         assert learner.previous is not None
         masks.append(task.folds.left_out(learner.fold_count, repeats=2)[:, :before])
     assert masks[1].any()
@@ -101,8 +105,8 @@ def test_a_disputed_log_scale_goes_to_the_one_that_predicts_better(logarithmic):
     smooth = 3 * y if logarithmic else y + 0.01 - y.min()
     values = np.exp(smooth) if logarithmic else smooth
     arguments = torch.tensor(x.to_numpy()), values.to_numpy()[:, None], np.arange(60)
-    assert settle_scales(np.array([True]), np.array([False]), [None], *arguments) == [logarithmic]
-    assert settle_scales(np.array([False]), np.array([True]), [True], *arguments) == [True]
+    assert settle_transforms(np.array([True]), np.array([False]), [None], *arguments) == [logarithmic]
+    assert settle_transforms(np.array([False]), np.array([True]), [True], *arguments) == [True]
 
 
 def test_error_and_coverage_rest_on_the_representative_rows():

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from caveat.errors import CaveatError
-from caveat.tables.reading import read_table
-from caveat.tables.writing import write_table
+from caveat.io.reading.table import read_table
+from caveat.io.writing import write_table
 
 QUICK = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 

@@ -1,89 +1,20 @@
 """A prediction with its error bars and verdicts."""
 
-import warnings
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy import special
-from torch import Tensor
 
-from caveat.calibration.quantile import highest_level
-from caveat.calibration.scale import student_log_density
-from caveat.errors import CaveatError, CaveatWarning
-from caveat.tables.frames import find_column, has_names
-from caveat.tables.targets import read_targets
+from caveat.encoding.targets import read_targets
+from caveat.errors import CaveatError
+from caveat.io.frames import find_column, has_names
+from caveat.uncertainty.student_t import StudentT, check_level, student_log_density, warn_if_infinite
 
+TRUSTED, EXTRAPOLATED, UNRELIABLE = VERDICTS = ("trusted", "extrapolated", "unreliable")
+"""A verdict's code is its place here."""
 DEFAULT_LEVEL = 0.9
-ONE_SIGMA = 0.6826894921370859
-Values = TypeVar("Values", np.ndarray, Tensor)
-
-
-def check_level(level: float) -> None:
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise CaveatError(f"A level must lie between 0 and 1, such as 0.9; got {level}.")
-
-
-def warn_if_infinite(level: float, groups: np.ndarray) -> None:
-    if level > highest_level(fewest := int(groups.min())):
-        warnings.warn(
-            f"The {100 * level:g} % interval is infinite: {fewest} independent rows or groups support a "
-            f"level of at most {fewest}/{fewest + 1}.",
-            CaveatWarning,
-            stacklevel=3,
-        )
-
-
-def in_units(value: Values, log: np.ndarray) -> Values:
-    """Undoes the logarithm of the targets that are on a `log` scale."""
-    if not log.any():
-        return value
-    library, flags = _library(value), torch.tensor(log) if isinstance(value, Tensor) else log
-    # Only an infinite level gives zero or infinity; an absurd input stays finite.
-    bounded = library.where(abs(value) < np.inf, value.clip(-700, 700), value)
-    return library.where(flags, library.exp(bounded), value)
-
-
-def _library(values: Values) -> Any:
-    return torch if isinstance(values, Tensor) else np
-
-
-@dataclass(frozen=True)
-class Students(Generic[Values]):
-    """The distributions of an `Estimate`, (rows, targets), on arrays or on tensors."""
-
-    centre: Values
-    scale: Values
-    dof: np.ndarray
-    log: np.ndarray
-    groups: np.ndarray
-
-    @property
-    def mean(self) -> Values:
-        return in_units(self.centre * 1, self.log)
-
-    @property
-    def std(self) -> Values:
-        plain = self.scale * self.constant(np.sqrt(self.dof / (self.dof - 2)))
-        if not self.log.any():
-            return plain
-        t = special.stdtrit(self.dof, (1 + ONE_SIGMA) / 2)
-        return _library(plain).where(self.constant(self.log), (self.at(t) - self.at(-t)) / 2, plain)
-
-    def bounds(self, level: float) -> tuple[Values, Values]:
-        check_level(level)
-        t = np.where(level > highest_level(self.groups), np.inf, special.stdtrit(self.dof, (1 + level) / 2))
-        return self.at(-t), self.at(t)
-
-    def at(self, t: np.ndarray) -> Values:
-        """The values at `t` scales from the centre."""
-        return in_units(self.centre + self.scale * self.constant(t), self.log)
-
-    def constant(self, values: np.ndarray) -> Values:
-        return torch.tensor(values) if isinstance(self.centre, Tensor) else values
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,9 +31,9 @@ class Estimate:
     scale: np.ndarray
     noise_share: np.ndarray
     dof: np.ndarray
-    """One for each target, like `log` and `groups`."""
+    """One for each target, like `log` and `group_count`."""
     log: np.ndarray
-    groups: np.ndarray
+    group_count: np.ndarray
     """How many independent groups the calibration rests on."""
     trust: np.ndarray
     """"trusted", "extrapolated" or "unreliable", for each row."""
@@ -113,18 +44,18 @@ class Estimate:
     """Whether `y` was one-dimensional."""
 
     @property
-    def students(self) -> Students[np.ndarray]:
-        return Students(self.centre, self.scale, self.dof, self.log, self.groups)
+    def distribution(self) -> StudentT[np.ndarray]:
+        return StudentT(self.centre, self.scale, self.dof, self.log, self.group_count)
 
     @property
     def mean(self) -> np.ndarray:
         """For a target on a log scale, the median."""
-        return self._shaped(self.students.mean)
+        return self._shaped(self.distribution.mean)
 
     @property
     def std(self) -> np.ndarray:
         """For a target on a log scale, half the 68 % interval."""
-        return self._shaped(self.students.std)
+        return self._shaped(self.distribution.std)
 
     @property
     def aleatoric(self) -> np.ndarray:
@@ -138,17 +69,17 @@ class Estimate:
 
     def quantile(self, probability: float) -> np.ndarray:
         check_level(probability)
-        return self._shaped(self.students.at(special.stdtrit(self.dof, probability)))
+        return self._shaped(self.distribution.at(special.stdtrit(self.dof, probability)))
 
     def interval(self, level: float = DEFAULT_LEVEL) -> tuple[np.ndarray, np.ndarray]:
         """The central interval. It is infinite, with a warning, at a level that the data cannot support."""
         lower, upper = self.bounds(level)
-        warn_if_infinite(level, self.groups)
+        warn_if_infinite(level, self.group_count)
         return self._shaped(lower), self._shaped(upper)
 
     def bounds(self, level: float) -> tuple[np.ndarray, np.ndarray]:
         """`interval` as (rows, targets), with no warning."""
-        return self.students.bounds(level)
+        return self.distribution.bounds(level)
 
     def log_prob(self, y: Any) -> np.ndarray:
         """The log of the probability density at `y`, in its units."""

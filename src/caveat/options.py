@@ -1,5 +1,6 @@
 """The settings of a fit, checked."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from caveat.errors import CaveatError
 from caveat.methods.recipe import Recipe
 
 Limit = float | str | None
+Tolerance = Limit | Sequence[Limit] | Mapping[str, Limit]
 
 
 class Options(Recipe):
@@ -65,3 +67,16 @@ class Options(Recipe):
                 f"device must be one that this machine has ({', '.join(present)}); got {options.device!r}."
             )
         return options
+
+
+def for_each_target(option: Any, targets: list[str], name: str, default: Any = None) -> list[Any]:
+    """An option given once, in the targets' order, or by their names."""
+    if isinstance(option, Mapping):
+        if unknown := set(option) - set(targets):
+            raise CaveatError(f"{name} must name targets ({', '.join(targets)}); got {unknown.pop()!r}.")
+        return [option.get(target, default) for target in targets]
+    if np.ndim(option) == 0:
+        return [option] * len(targets)
+    if len(option) != len(targets):
+        raise CaveatError(f"{name} needs a value for each of the {len(targets)} targets; got {len(option)}.")
+    return list(option)

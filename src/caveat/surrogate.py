@@ -12,29 +12,33 @@ from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from caveat.augmentation import Augment, augmented
-from caveat.combinations import Function, difference_of_rows, function_of_outputs
+from caveat.analysis.combinations import Function, difference_of_rows, function_of_outputs
+from caveat.analysis.members import dropout_sites, predict_members
+from caveat.analysis.metrics import score
+from caveat.analysis.overview import Overview
+from caveat.analysis.reach import find_reach
+from caveat.design.bounds import choose_within
+from caveat.design.pool import choose_from_pool
+from caveat.encoding.inputs import UNSEEN, Cells
 from caveat.errors import CaveatError, CaveatWarning
-from caveat.estimate import DEFAULT_LEVEL, Estimate, check_level
+from caveat.estimate import DEFAULT_LEVEL, Estimate
 from caveat.export.graph import write_graph
 from caveat.export.module import as_module
-from caveat.files import PathLike
-from caveat.fitting import fit_model
-from caveat.members import dropout_sites, predict_members
+from caveat.io.files import PathLike
+from caveat.io.frames import listing
 from caveat.methods.learner import CURVE_COLUMNS
-from caveat.metrics import score
-from caveat.model import Model
-from caveat.networks import Custom
-from caveat.options import Options
-from caveat.preparation import Prepared, Source
-from caveat.reach import find_reach
-from caveat.selection.bounds import choose_within
-from caveat.selection.pool import choose_from_pool
-from caveat.storage import Contents, read_model, write_model
-from caveat.summary import Summary
-from caveat.tables.frames import as_frame, has_names, listing
-from caveat.tables.inputs import UNSEEN, Cells
-from caveat.verdicts import Tolerance, judge_width, read_tolerance
+from caveat.methods.published.custom import Custom
+from caveat.model.arguments import FitArguments
+from caveat.model.augmentation import Augment, augmented
+from caveat.model.fitting import fit_model
+from caveat.model.preparation import Prepared
+from caveat.model.state import Model
+from caveat.model.storage import MODEL_FILE, Contents
+from caveat.model.summary import Summary
+from caveat.model.tolerance import judge_width, read_tolerance
+from caveat.model.warm_start import warm_started
+from caveat.options import Options, Tolerance
+from caveat.uncertainty.student_t import check_level
 
 
 class Surrogate(RegressorMixin, BaseEstimator):
@@ -189,12 +193,13 @@ class Surrogate(RegressorMixin, BaseEstimator):
         Rows with the same label in `groups` are held out together, so error bars hold for new groups.
         `censored` flags the rows, or the values, at which the target is only a lower bound.
         `representative` flags the rows that are a random sample of those that will be asked about, where
-        others were chosen. Reported error and coverage then rest on these alone.
+        others were chosen. Reported error and coverage then rest on these alone. Further columns flag samples
+        of other kinds of query, for which the bars must hold too.
         `augment(rows, rng)` gives new (X, y, censored) for rows' positions, which the gradient-trained
         networks see in their place. Each must belong to the same group as the row that it stands for.
         """
         options = Options.check(self.get_params(deep=False))
-        source = Source.of(X, y, groups, censored, representative)
+        source = FitArguments.of(X, y, groups, censored, representative)
         read_tolerance(options.tolerance, list(source.outputs))
         previous = getattr(self, "model_", None) if self.warm_start else None
         module = self.network if isinstance(self.network, nn.Module) else None
@@ -202,7 +207,9 @@ class Surrogate(RegressorMixin, BaseEstimator):
             raise CaveatError("network must be a name or a torch.nn.Module itself; got 'module'.")
         if options.trained:
             options = options.model_copy(update={"inputs": list(source.frame), "log_target": False})
-        table = Prepared.of(source, options, previous)
+        table = Prepared.of(source, options)
+        if previous is not None:
+            table = warm_started(table, previous, options)
         self.model_ = fit_model(table if augment is None else augmented(table, augment), options, module)
         self.options_ = options
         return self
@@ -211,7 +218,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
         """The mean alone, with no verdict. Raises on a missing input; `estimate` keeps such a row."""
         cells, index = self._read(X)
         estimate = self.model_.estimate(cells, index) if return_std else None
-        mean = self.model_.mean(cells) if estimate is None else estimate.students.mean
+        mean = self.model_.mean(cells) if estimate is None else estimate.distribution.mean
         if len(rows := np.flatnonzero(np.isnan(mean).any(axis=1))[:1]):
             reason = self.model_.estimate(cells.rows(rows), index[rows]).trust_reason[0]
             raise CaveatError(
@@ -287,7 +294,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
         """
         if isinstance(point, Mapping | pd.Series):
             point = pd.DataFrame([point])
-        frame = self._frame([point] if np.ndim(point) == 1 else point)
+        frame = self._fitted.frame([point] if np.ndim(point) == 1 else point)
         if len(frame) != 1:
             raise CaveatError(f"reach starts from one row of inputs; got {len(frame)}.")
         numbers = self.model_.inputs.columns.numbers
@@ -343,7 +350,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
         write_graph(path, self._fitted, self.inputs_, self._tolerance(tolerance), level)
 
     def save(self, path: PathLike) -> None:
-        write_model(path, self.contents_)
+        MODEL_FILE.write(path, self.contents_)
 
     @classmethod
     def of_contents(cls, contents: Contents) -> Self:
@@ -355,13 +362,19 @@ class Surrogate(RegressorMixin, BaseEstimator):
     def contents_(self) -> Contents:
         """All that a file holds, for a larger model to store as one of its parts."""
         model = self._fitted
-        options = {**self.options_.model_dump(), "tolerance": self.tolerance, "device": "cpu"}
+        options = {**self.options_.model_dump(), "device": "cpu"}
+        options |= {"tolerance": self.tolerance, "warm_start": self.warm_start}
         return Contents(options=Options.check(options), model=model)
 
     @property
     def summary_(self) -> Summary:
         """Columns used and left out, rows skipped and held out, held-out error and coverage. Print it."""
         return self._fitted.summary
+
+    @property
+    def overview_(self) -> Overview:
+        """What the model knows of its training data, in your units."""
+        return Overview(self._fitted)
 
     @property
     def training_curve_(self) -> pd.DataFrame:
@@ -414,22 +427,10 @@ class Surrogate(RegressorMixin, BaseEstimator):
     def _tolerance(self, tolerance: Tolerance) -> Tolerance:
         return self.tolerance if tolerance is None else tolerance
 
-    def _frame(self, X: Any) -> pd.DataFrame:
-        """Columns are matched by name where both sides have names, and otherwise by position."""
-        model, frame = self._fitted, as_frame(X, "x")
-        if has_names(X) and (model.named or set(self.inputs_) <= set(frame.columns)):
-            return frame
-        if frame.shape[1] != len(model.columns):
-            raise CaveatError(
-                f"X has {frame.shape[1]} features, but Surrogate is expecting {len(model.columns)} "
-                f"features as input: {listing(model.columns)}."
-            )
-        return frame.set_axis(model.columns, axis=1)
-
     def _read(self, X: Any) -> tuple[Cells, pd.Index]:
         if (cells := self._fitted.read_plain(X)) is not None:
             return cells, pd.RangeIndex(len(cells))
-        frame = self._frame(X)
+        frame = self._fitted.frame(X)
         return Cells.read(frame, self.model_.inputs.columns), frame.index
 
 
@@ -438,7 +439,7 @@ def load(path: PathLike, network: nn.Module | None = None) -> Surrogate:
 
     So a model of your own module needs that again as `network`; its weights do not matter.
     """
-    contents = read_model(path)
+    contents = MODEL_FILE.read(path)
     stored = contents.model.ensemble.networks[0]
     if isinstance(stored, Custom):
         if not isinstance(network, nn.Module):

@@ -7,7 +7,7 @@ import numpy as np
 
 from caveat.aperture.kernel.lattice import FIELD, MAIN, Lattice
 from caveat.aperture.rings import KernelRing, Ring, XtrackRing
-from caveat.records import Array, Record
+from caveat.io import Array, Record
 
 
 class Controls(Record):

@@ -14,7 +14,7 @@ from safetensors.numpy import save_file
 from caveat.aperture.beams import Beam, KernelBeam
 from caveat.aperture.study import Study
 from caveat.errors import CaveatError
-from caveat.files import whole_file
+from caveat.io import whole_file
 
 PREPARERS = (
     "beams.py",
@@ -73,5 +73,5 @@ def _load(path: Path) -> KernelBeam | None:
         with safe_open(path, framework="numpy") as file:
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
             return KernelBeam.model_validate(json.loads(file.metadata()["beam"]), context=arrays)
-    except (OSError, SafetensorError, ValueError):
+    except OSError, SafetensorError, ValueError:
         return None

@@ -8,8 +8,8 @@ from typing import Any
 from caveat.aperture.optics import NoOptics
 from caveat.aperture.simulation import Result, Simulator
 from caveat.aperture.study import Study
+from caveat.campaigns import Outcome, Results
 from caveat.errors import CaveatError
-from caveat.running import Outcome, Results
 
 NO_OPTICS = "no optics"
 

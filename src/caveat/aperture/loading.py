@@ -38,7 +38,7 @@ def quietly(task: str) -> Iterator[None]:
             warnings.catch_warnings(record=True) as caught,
         ):
             yield
-    except (CaveatError, MemoryError):
+    except CaveatError, MemoryError:
         raise
     except Exception as error:
         raise CaveatError(f"Xsuite cannot {task}: {type(error).__name__}: {error!s:.300}") from error

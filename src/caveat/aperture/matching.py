@@ -35,7 +35,7 @@ class Matcher:
     orbit: np.ndarray
 
     @classmethod
-    def measure(cls, build: Build, knobs: np.ndarray, names: list[str], targets: list[int]) -> "Matcher":
+    def measure(cls, build: Build, knobs: np.ndarray, names: list[str], targets: list[int]) -> Matcher:
         optics = linear_optics(build(knobs))
         steps, response = np.zeros(len(knobs)), np.zeros((len(knobs), len(knobs)))
         for k, unit in enumerate(np.eye(len(knobs))):

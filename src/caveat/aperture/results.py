@@ -13,10 +13,9 @@ import pyarrow.parquet as pq
 from caveat.aperture import rays
 from caveat.aperture.columns import UNITS
 from caveat.aperture.sections import Grid
+from caveat.campaigns import Results
 from caveat.errors import CaveatError
-from caveat.files import PathLike, whole_file
-from caveat.folders import read_settings
-from caveat.running import Results
+from caveat.io import PathLike, read_settings, whole_file
 
 FORMAT = 1
 PLANNED = "planned.parquet"

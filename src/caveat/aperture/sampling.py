@@ -19,7 +19,7 @@ def configurations(study: Study, table: pd.DataFrame | None = None) -> pd.DataFr
     """One row each: `config`, the study's parameters, `turns` and `shift`. `table` replaces the sampling."""
     plan, random = study.configurations, np.random.default_rng(study.configurations.random_seed)
     if table is None and plan.table:
-        from caveat.tables.reading import read_table
+        from caveat.io import read_table
 
         table = read_table(plan.table)
     given = _sample(study, random) if table is None else pd.DataFrame(table)

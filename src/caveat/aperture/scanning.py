@@ -15,11 +15,9 @@ from caveat.aperture.results import FORMAT, PLANNED, Scan
 from caveat.aperture.sampling import configurations as choose
 from caveat.aperture.simulation import Simulator
 from caveat.aperture.study import Study
+from caveat.campaigns import Results, Runner, usable_cores
 from caveat.errors import CaveatError, CaveatWarning
-from caveat.files import PathLike, whole_file
-from caveat.folders import work_folder
-from caveat.progress import stage
-from caveat.running import Results, Runner, usable_cores
+from caveat.io import PathLike, stage, whole_file, work_folder
 
 
 def scan(

@@ -17,7 +17,7 @@ from caveat.aperture.presets import with_preset
 from caveat.aperture.ranges import Parameter, Range
 from caveat.aperture.sections import Configurations, Errors, Grid, Knobs, Paper, Section, Source
 from caveat.errors import CaveatError
-from caveat.files import PathLike
+from caveat.io import PathLike
 
 PER_CONFIGURATION = ("turns", "shift")
 """Keys of [scan] that a configuration may set for itself."""
@@ -33,7 +33,7 @@ class Study(Section):
     paper: Paper | None = None
 
     @classmethod
-    def read(cls, path: PathLike) -> "Study":
+    def read(cls, path: PathLike) -> Study:
         """Files that the study names are found from its own folder."""
         try:
             content = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
@@ -44,7 +44,7 @@ class Study(Section):
         return cls.from_dict(content, Path(path).parent)
 
     @classmethod
-    def from_dict(cls, content: Mapping[str, Any], folder: PathLike = ".") -> "Study":
+    def from_dict(cls, content: Mapping[str, Any], folder: PathLike = ".") -> Study:
         """`content` has the layout of the file."""
         try:
             return cls.model_validate(with_preset(content), context=Path(folder))
@@ -52,7 +52,7 @@ class Study(Section):
             mistakes = dict.fromkeys(map(_describe, error.errors()))
             raise CaveatError(f"The study is not valid. {' '.join(mistakes)}") from None
 
-    def changed(self, **sections: Mapping[str, Any]) -> "Study":
+    def changed(self, **sections: Mapping[str, Any]) -> Study:
         """A copy with some keys replaced: `study.changed(scan={"turns": 100})`."""
         content = self.model_dump()
         return self.from_dict(

@@ -68,7 +68,7 @@ class Tracker:
         else:
             self.line.track(particles, num_turns=int(num_turns))
 
-    def _read(self, particles: xt.Particles) -> "_Reading | None":
+    def _read(self, particles: xt.Particles) -> _Reading | None:
         try:
             reference = _reference(particles)
             check_settings(self.line)

@@ -24,7 +24,7 @@ def scan(
 ) -> None:
     """Track a study's configurations, and write their apertures as Parquet."""
     from caveat import aperture
-    from caveat.running import usable_cores
+    from caveat.campaigns.running import usable_cores
 
     if estimate:
         typer.echo(aperture.estimate_cost(study).describe(workers or usable_cores()))

@@ -9,7 +9,7 @@ from caveat.cli.groups import with_groups
 from caveat.cli.reading import Reading
 from caveat.cli.shared import Level, ModelFile, Seed, TableFile, TableOutput
 from caveat.errors import CaveatError
-from caveat.files import check_output
+from caveat.io.files import check_output
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,9 +80,10 @@ def predict(
     level: Level = 0.9,
 ) -> None:
     """Predict the aperture of each configuration in a table, with error bars and verdicts."""
-    from caveat.aperture.surrogate.model import FORMAT, ApertureModel
-    from caveat.storage import stored_format
-    from caveat.tables.writing import table_format, write_table
+    from caveat.aperture.results import FORMAT
+    from caveat.aperture.surrogate.model import ApertureModel
+    from caveat.io.stored import stored_format
+    from caveat.io.writing import table_format, write_table
 
     if output is not None:
         check_output(output, model, table)
@@ -105,18 +106,18 @@ def predict(
 
 def _by_rows(
     path: Path,
-    settings: "pd.DataFrame",
+    settings: pd.DataFrame,
     turns: list[int] | None,
     emittance: list[float] | None,
     threshold: str | None,
     level: float,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """A transformer answers ray by ray, and needs the optics too."""
     import numpy as np
 
-    from caveat.aperture.surrogate.data import find_threshold
+    from caveat.aperture.surrogate.data import EMITTANCES, find_threshold
     from caveat.aperture.surrogate.paper import ray_rows
-    from caveat.aperture.surrogate.queries import EMITTANCES, read_emittances
+    from caveat.aperture.surrogate.queries import read_emittances
     from caveat.surrogate import load
 
     model = load(path)
@@ -124,7 +125,7 @@ def _by_rows(
         raise CaveatError("A transformer's prediction needs --turns; got none.")
     if not {*EMITTANCES, "threshold"} <= set(model.inputs_):
         raise CaveatError(f"{path} must be a model of `caveat aperture fit`; got one for `caveat predict`.")
-    columns = model.model_.inputs.columns
+    columns = model.overview_.columns
     # One that learned many emittances or thresholds does not know which the scan was made for.
     emittances = read_emittances(settings, emittance, columns.constants.get(EMITTANCES[0]))
     names = columns.categories["threshold"]
@@ -133,7 +134,7 @@ def _by_rows(
     settings = settings.assign(
         **dict(zip(EMITTANCES, emittances.T, strict=True)), threshold=names[find_threshold(names, threshold)]
     )
-    angles = np.unique(model.model_.sample.numbers["angle"])
+    angles = np.unique(model.overview_.held_out.numbers["angle"])
     rows = ray_rows(settings, angles, turns)
     return rows[[name for name in rows if name in ("config", "angle", "turns", *model.inputs_)]].join(
         model.estimate(rows).to_frame(level)

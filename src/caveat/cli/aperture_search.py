@@ -8,7 +8,7 @@ import typer
 
 from caveat.cli.shared import Level, ModelFile, Seed, TableOutput, parse_pairs
 from caveat.errors import CaveatError
-from caveat.files import check_output
+from caveat.io.files import check_output
 
 At = Annotated[
     list[str] | None,
@@ -36,8 +36,8 @@ def tune_map(
 
     from caveat.aperture.surrogate import maps
     from caveat.aperture.surrogate.model import ApertureModel
+    from caveat.io.writing import write_table
     from caveat.report.page import Page
-    from caveat.tables.writing import write_table
 
     table = maps.tune_map(ApertureModel.load(model), _parse_where(at), turns, points, level)
     if report is not None:
@@ -76,9 +76,9 @@ def optimise(
     from caveat.aperture.surrogate import optimum
     from caveat.aperture.surrogate.model import ApertureModel
     from caveat.aperture.surrogate.optimum_page import add_optimum
-    from caveat.folders import work_folder
+    from caveat.io.folders import work_folder
+    from caveat.io.writing import write_table
     from caveat.report.page import Page
-    from caveat.tables.writing import write_table
 
     surrogate, where = ApertureModel.load(model), _parse_where(at)
     options: dict[str, Any] = {"turns": turns, "quantity": quantity, "level": level, "finalists": finalists}
@@ -115,7 +115,7 @@ def study(
 ) -> None:
     """Rerun the dynamic-aperture paper: scan, active learning, transformer, comparison and report."""
     from caveat import aperture
-    from caveat.running import usable_cores
+    from caveat.campaigns.running import usable_cores
 
     if output is None and not estimate:
         raise CaveatError("A study needs a folder, as -o DIR; got none.")
@@ -136,7 +136,7 @@ def study(
 
 
 def _check_outputs(table: Path | None, report: Path | None, model: Path) -> None:
-    from caveat.tables.writing import table_format
+    from caveat.io.writing import table_format
 
     for path in filter(None, (table, report)):
         check_output(path, model)

@@ -8,7 +8,7 @@ import typer
 
 from caveat.cli.shared import Seed
 from caveat.errors import CaveatError
-from caveat.files import check_output
+from caveat.io.files import check_output
 
 
 def demo(

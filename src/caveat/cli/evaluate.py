@@ -26,10 +26,10 @@ def evaluate(
     tolerance: Tolerances = None,
 ) -> None:
     """Score a model on test rows, over all of them and by verdict."""
-    from caveat.metrics import score
+    from caveat.analysis.metrics import score
+    from caveat.io.frames import find_columns
     from caveat.report.checks import Checks
     from caveat.surrogate import load
-    from caveat.tables.frames import find_columns
 
     surrogate = load(model)
     rows = reading.read(table, target_table)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from caveat.cli.shared import Level, ModelFile, Tolerances, parse_tolerances
-from caveat.files import check_output
+from caveat.io.files import check_output
 
 
 def export(
@@ -16,17 +16,17 @@ def export(
     tolerance: Tolerances = None,
 ) -> None:
     """Write one ONNX file, from raw inputs to mean, std, interval and verdict."""
+    from caveat.estimate import VERDICTS
     from caveat.export.codes import category_numbers
     from caveat.export.graph import can_check
+    from caveat.io.frames import listing
     from caveat.surrogate import load
-    from caveat.tables.frames import listing
-    from caveat.verdicts import VERDICTS
 
     check_output(output, model)
     surrogate = load(model)
     surrogate.export(output, parse_tolerances(tolerance, surrogate.targets_), level)
     lines = [f"inputs: {listing(surrogate.inputs_)}"]
-    for name, labels in surrogate.model_.inputs.columns.categories.items():
+    for name, labels in surrogate.overview_.columns.categories.items():
         codes = [f"{number:.15g} for {label}" for label, number in category_numbers(labels).items()]
         lines.append(f"  {name}: {listing(codes)}")
     lines += [

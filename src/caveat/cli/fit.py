@@ -9,7 +9,7 @@ from caveat.cli.groups import with_groups
 from caveat.cli.roles import Roles
 from caveat.cli.settings import Common, Method, Training
 from caveat.cli.shared import Tolerances, parse_tolerances
-from caveat.files import check_output
+from caveat.io.files import check_output
 
 
 @with_groups

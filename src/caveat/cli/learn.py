@@ -9,10 +9,10 @@ from caveat.cli.groups import with_groups
 from caveat.cli.reading import Reading
 from caveat.cli.shared import Level, TableOutput, Tolerances, parse_tolerances
 from caveat.errors import CaveatError
-from caveat.files import check_output
+from caveat.io.files import check_output
 
 if TYPE_CHECKING:
-    from caveat.learning.campaign import Campaign
+    from caveat.campaigns.campaign import Campaign
 
 
 @with_groups
@@ -44,13 +44,13 @@ def learn(
     if (answer is None) != (not tolerance) or (output and not answer) or (status and answer):
         raise CaveatError("--answer needs --tolerance; both, and --output, have no other use.")
     if status:
-        from caveat.learning.file import CampaignFile
-        from caveat.learning.status import read_status
+        from caveat.campaigns.file import CampaignFile
+        from caveat.campaigns.status import read_status
 
         folder = file if file.is_dir() else CampaignFile.read(file)[0].folder_from(file)
         typer.echo(read_status(folder) if folder.exists() else "Not started.")
         return
-    from caveat.tables.writing import table_format, write_table
+    from caveat.io.writing import table_format, write_table
 
     if output is not None:
         check_output(output, file, answer)
@@ -71,10 +71,8 @@ def learn(
     typer.echo(f"Sources: {counts or 'none'}", err=True)
 
 
-def _read_campaign(
-    path: Path, reading: Reading, overrides: dict[str, Any], output: Path | None
-) -> "Campaign":
-    from caveat.learning.file import CampaignFile, beside
+def _read_campaign(path: Path, reading: Reading, overrides: dict[str, Any], output: Path | None) -> Campaign:
+    from caveat.campaigns.file import CampaignFile, beside
 
     file, section = CampaignFile.read(path)
     if output is not None:
@@ -91,13 +89,13 @@ def _read_campaign(
     else:
         from caveat.aperture import Study
         from caveat.aperture.learning import StudySimulator, bounds_of
-        from caveat.selection.space import replace_axes
+        from caveat.design.space import replace_axes
 
         simulator = StudySimulator(study := Study.read(beside(path, section.study)))
         if file.pool is None:
             inputs = replace_axes(bounds_of(study), file.inputs or {})
         simulator.prepare()
 
-    from caveat.learning.campaign import Campaign
+    from caveat.campaigns.campaign import Campaign
 
     return Campaign(file.folder_from(path), simulator, inputs, **options | overrides)

@@ -16,7 +16,7 @@ from caveat.cli.shared import (
     parse_tolerances,
 )
 from caveat.errors import CaveatError
-from caveat.files import check_output
+from caveat.io.files import check_output
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -101,9 +101,9 @@ def predict(
 
     import pandas as pd
 
+    from caveat.io.writing import table_format, write_table
     from caveat.nuclear import MassModel, chain, chart, named, read_masses
     from caveat.nuclear.quantities import BINDING
-    from caveat.tables.writing import table_format, write_table
 
     if output is not None:
         check_output(output, model, table, masses)
@@ -153,7 +153,7 @@ def study(
     typer.echo(f"Energies are in keV per nucleon. Saved {output / 'report.html'}", err=True)
 
 
-def _beside(rows: "pd.DataFrame", predictions: "pd.DataFrame") -> "pd.DataFrame":
+def _beside(rows: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
     """The table may be an earlier output, whose columns then give way."""
     for name in rows.columns.intersection(predictions.columns):
         free = f"{name}_input"
@@ -163,5 +163,5 @@ def _beside(rows: "pd.DataFrame", predictions: "pd.DataFrame") -> "pd.DataFrame"
     return rows.join(predictions)
 
 
-def _counts(labels: "pd.Series") -> str:
+def _counts(labels: pd.Series) -> str:
     return ", ".join(f"{count:,} {label}" for label, count in labels.value_counts().items()) or "none"

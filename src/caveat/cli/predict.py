@@ -10,7 +10,7 @@ import typer
 from caveat.cli.groups import with_groups
 from caveat.cli.reading import Reading
 from caveat.cli.shared import Level, ModelFile, TableFile, TableOutput, Tolerances, parse_tolerances
-from caveat.files import STANDARD_INPUT, check_output, check_standard_output
+from caveat.io.files import STANDARD_INPUT, check_output, check_standard_output
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -34,8 +34,8 @@ def predict(
     else:
         check_output(output, model, table)
 
+    from caveat.io.writing import table_format, to_arrow, write_blocks
     from caveat.surrogate import load
-    from caveat.tables.writing import table_format, to_arrow, write_blocks
 
     if output is not None:
         table_format(output)
@@ -44,7 +44,7 @@ def predict(
     step = min(PREDICTIONS_AT_ONCE // len(surrogate.targets_), 2**17)
     counts: Counter[str] = Counter()
 
-    def predicted(blocks: Iterator["pa.Table"]) -> Iterator["pa.Table"]:
+    def predicted(blocks: Iterator[pa.Table]) -> Iterator[pa.Table]:
         for rows in (block[start : start + step] for block in blocks for start in range(0, len(block), step)):
             frame = rows.to_pandas(ignore_metadata=True, split_blocks=True)
             predictions = surrogate.estimate(frame, limits, level).to_frame(level)
@@ -57,7 +57,7 @@ def predict(
     typer.echo(f"Rows: {', '.join(f'{n:,} {verdict}' for verdict, n in counts.most_common())}", err=True)
 
 
-def _beside(rows: "pa.Table", predictions: "pa.Table") -> "pa.Table":
+def _beside(rows: pa.Table, predictions: pa.Table) -> pa.Table:
     """The table may be an earlier output, or hold a column called trust."""
     own, new = set(rows.column_names), set(predictions.column_names)
     names = [_free_name(f"{name}_input", own) if name in new else name for name in rows.column_names]

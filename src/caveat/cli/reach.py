@@ -19,8 +19,8 @@ def reach(
     level: Level = 0.9,
 ) -> None:
     """Show how far each input can move from a point before predictions become unreliable."""
+    from caveat.io.writing import write_table
     from caveat.surrogate import load
-    from caveat.tables.writing import write_table
 
     surrogate = load(model)
     found = surrogate.reach(

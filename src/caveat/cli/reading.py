@@ -9,7 +9,7 @@ import typer
 
 from caveat.cli.shared import Decimal, Separator
 from caveat.errors import CaveatError
-from caveat.files import STANDARD_INPUT
+from caveat.io.files import STANDARD_INPUT
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,24 +37,24 @@ class Reading:
         str | None, typer.Option(metavar="NAME", help="Of text that is not UTF-8, such as cp1252.")
     ] = None
 
-    def read(self, path: Path, target_table: Path | None = None) -> "pd.DataFrame":
+    def read(self, path: Path, target_table: Path | None = None) -> pd.DataFrame:
         return self.read_both(path, target_table)[0]
 
-    def read_both(self, path: Path, target_table: Path | None) -> tuple["pd.DataFrame", list[str]]:
+    def read_both(self, path: Path, target_table: Path | None) -> tuple[pd.DataFrame, list[str]]:
         """The two tables side by side, and the columns that only the second has."""
-        from caveat.tables.joining import side_by_side
-        from caveat.tables.reading import read_table
+        from caveat.io.joining import join_columns
+        from caveat.io.reading.table import read_table
 
         if str(path) == str(target_table) == STANDARD_INPUT:
             raise CaveatError("Standard input can hold one table; got - for both.")
         rows = read_table(path, names=self.column_names, **self._options)
         if target_table is None:
             return rows, []
-        both = side_by_side(rows, read_table(target_table, prefix="y", **self._options))
+        both = join_columns(rows, read_table(target_table, prefix="y", **self._options))
         return both, list(both.columns[rows.shape[1] :])
 
-    def stream(self, path: Path) -> Iterator["pa.Table"]:
-        from caveat.tables.reading import stream_table
+    def stream(self, path: Path) -> Iterator[pa.Table]:
+        from caveat.io.reading.table import stream_table
 
         return stream_table(path, names=self.column_names, **self._options)
 

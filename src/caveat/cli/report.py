@@ -9,7 +9,7 @@ from caveat.cli.groups import with_groups
 from caveat.cli.reading import Reading
 from caveat.cli.shared import Level, ModelFile, TargetTable, Tolerances, parse_pairs, parse_tolerances
 from caveat.errors import CaveatError
-from caveat.files import check_output
+from caveat.io.files import check_output
 
 
 @with_groups
@@ -51,9 +51,9 @@ def report(
     if table is None and (group or censored or target_table):
         raise CaveatError("--group, --censored and --target-table go with a test table; got no table.")
 
+    from caveat.io.frames import find_columns
     from caveat.report.model_page import make_report
     from caveat.surrogate import load
-    from caveat.tables.frames import find_columns
 
     surrogate = load(model)
     rows = groups = flags = None

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 
 class Examples(NamedTuple):
-    x: "pd.DataFrame"
-    y: "pd.DataFrame | pd.Series"
-    groups: "pd.DataFrame | None"
-    censored: "pd.DataFrame | None"
+    x: pd.DataFrame
+    y: pd.DataFrame | pd.Series
+    groups: pd.DataFrame | None
+    censored: pd.DataFrame | None
     inputs: list[str] | None
     """The columns that the user named, if any."""
     targets: list[str]
@@ -60,7 +60,7 @@ class Roles:
         return [self.table, *filter(None, [self.target_table])]
 
     def read(self) -> Examples:
-        from caveat.tables.frames import find_columns, listing
+        from caveat.io.frames import find_columns, listing
 
         rows, outputs = self.reading.read_both(self.table, self.target_table)
         groups, flags, ignored = (
@@ -92,7 +92,7 @@ class Roles:
         )
 
 
-def _complete(rows: "pd.DataFrame", inputs: list[str]) -> "pd.DataFrame":
+def _complete(rows: pd.DataFrame, inputs: list[str]) -> pd.DataFrame:
     empty = rows[inputs].isna()
     # A column with no value at all is left out by the fit.
     empty = empty.loc[:, ~empty.all()]

@@ -9,7 +9,7 @@ from caveat.cli.groups import with_groups
 from caveat.cli.reading import Reading
 from caveat.cli.shared import ModelFile, TableOutput, parse_pairs
 from caveat.errors import CaveatError
-from caveat.files import check_output
+from caveat.io.files import check_output
 
 
 @with_groups
@@ -42,9 +42,9 @@ def suggest(
         raise CaveatError(f"Give either --pool or --bounds; got {'both' if bounds else 'neither'}.")
     import pandas as pd
 
-    from caveat.selection.rules import check_request
-    from caveat.tables.frames import find_column, find_columns
-    from caveat.tables.writing import table_format, write_table
+    from caveat.design.rules import check_request
+    from caveat.io.frames import find_column, find_columns
+    from caveat.io.writing import table_format, write_table
 
     check_request(n, rule, seed)
     if output is not None:
@@ -77,7 +77,7 @@ def suggest(
 
 def _read_bounds(entries: list[str]) -> dict[str, Any]:
     if len(entries) == 1 and entries[0].lower().endswith(".toml"):
-        from caveat.learning.file import read_toml
+        from caveat.campaigns.file import read_toml
 
         content = read_toml(entries[0])
         if "simulator" in content and "inputs" not in content:

@@ -9,7 +9,7 @@ from caveat.cli.groups import with_groups
 from caveat.cli.roles import Roles
 from caveat.cli.settings import Common, Method, Training
 from caveat.cli.shared import Tolerances, parse_tolerances
-from caveat.files import check_output
+from caveat.io.files import check_output
 
 
 @with_groups
@@ -28,8 +28,8 @@ def tune(
     check_output(output, *roles.files)
     examples = roles.read()
 
+    from caveat.io.writing import write_table
     from caveat.studies.tuning import tune
-    from caveat.tables.writing import write_table
 
     tuned = tune(
         examples.x,

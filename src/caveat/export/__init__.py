@@ -1,0 +1,1 @@
+"""A fitted model as a torch module, or as an ONNX file."""

@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from caveat._util.logarithm import in_units
+from caveat.encoding.inputs import Cells
 from caveat.errors import CaveatError
-from caveat.export.module import Answer, SurrogateModule
-from caveat.tables.inputs import Cells
-from caveat.verdicts import VERDICTS, Tolerance, judge_width, measure_width
+from caveat.estimate import VERDICTS
+from caveat.export.module import Outputs, SurrogateModule
+from caveat.model.tolerance import judge_width, measure_width
+from caveat.options import Tolerance
 
 AGREEMENT = 1e-4
 """In units of a target's spread."""
@@ -39,26 +42,26 @@ def check_graph(graph: bytes, module: SurrogateModule, tolerance: Tolerance) -> 
     rows = trial_rows(module)
     try:
         session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-        found = Answer(*session.run(Answer._fields, {"inputs": rows}))
+        found = Outputs(*session.run(Outputs._fields, {"inputs": rows}))
     # Its errors have no common base.
     except Exception as error:
         raise CaveatError(f"onnxruntime {onnxruntime.__version__} cannot run this model: {error}") from error
     compare(found, rows, module, tolerance)
 
 
-def compare(found: Answer, rows: np.ndarray, module: SurrogateModule, tolerance: Tolerance) -> None:
+def compare(found: Outputs, rows: np.ndarray, module: SurrogateModule, tolerance: Tolerance) -> None:
     model, frame = module.model, pd.DataFrame(rows, columns=module.inputs)
     for name, numbers in module.categories.items():
         labels = frame[name].map({number: label for label, number in numbers.items()})
         frame[name] = labels.astype(object).where(labels.notna() | frame[name].isna(), "\0unseen")
     estimate = model.estimate(Cells.read(frame, model.inputs.columns), frame.index)
-    students, sample = estimate.students, model.sample
-    usual = pd.DataFrame(np.exp(sample.centre, where=model.targets.log, out=sample.centre.copy()))
-    spread = np.fmax(usual.std().to_numpy(), model.targets.scale * ~model.targets.log)
+    distribution, sample = estimate.distribution, model.sample
+    usual = pd.DataFrame(in_units(sample.centre, model.targets.log))
+    spread = np.fmax(usual.std().to_numpy(), model.targets.std * ~model.targets.log)
     middle = usual.median().to_numpy()
-    expected = students.mean, students.std, *students.bounds(module.level)
+    expected = distribution.mean, distribution.std, *distribution.bounds(module.level)
     for name, values, wanted, origin in zip(
-        Answer._fields, found, expected, (middle, 0, middle, middle), strict=False
+        Outputs._fields, found, expected, (middle, 0, middle, middle), strict=False
     ):
         # Far outside, values dwarf the spread, and so does their round-off.
         allowed = AGREEMENT * (spread + np.nan_to_num(np.abs(wanted - origin), posinf=0))
@@ -66,7 +69,7 @@ def compare(found: Answer, rows: np.ndarray, module: SurrogateModule, tolerance:
         if wrong.any():
             row, target = np.argwhere(wrong)[0]
             raise _differs(f"{name} of {module.targets[target]}", values[row, target], wanted[row, target])
-    error, limit = measure_width(students, module.limits, module.level)
+    error, limit = measure_width(distribution, module.limits, module.level)
     trust = np.array(VERDICTS)[np.asarray(found.trust)]
     verdicts = judge_width(estimate, tolerance, module.level).trust
     if (wrong := (trust != verdicts) & ~np.isclose(error, limit, rtol=1e-3, atol=0).any(axis=1)).any():

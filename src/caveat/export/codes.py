@@ -5,9 +5,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from caveat.tables.columns import Columns
-from caveat.tables.frames import to_numbers
-from caveat.tables.inputs import EMPTY, UNSEEN, Block
+from caveat.encoding.columns import Columns
+from caveat.encoding.inputs import EMPTY, UNSEEN, Block
+from caveat.io.frames import to_numbers
 
 
 def category_numbers(labels: list[str]) -> dict[str, float]:

@@ -8,16 +8,19 @@ import numpy as np
 import torch
 
 from caveat.errors import CaveatError
+from caveat.estimate import VERDICTS
 from caveat.export.checking import check_graph, trial_rows
-from caveat.export.module import Answer, SurrogateModule, with_networks
+from caveat.export.module import Outputs, SurrogateModule, with_networks
 from caveat.export.substitution import Substitution
 from caveat.extras import require
-from caveat.files import PathLike, check_output, whole_file
+from caveat.io.files import PathLike, check_output, whole_file
 from caveat.methods.ensemble import Ensemble
-from caveat.model import Model
-from caveat.networks import Custom, Network, Processes
-from caveat.networks.body import Body
-from caveat.verdicts import VERDICTS, Tolerance
+from caveat.methods.gp.network import GaussianProcesses
+from caveat.methods.published.custom import Custom
+from caveat.model.state import Model
+from caveat.options import Tolerance
+from caveat.training.body import Body
+from caveat.training.network import Network
 
 ROWS_AT_ONCE = 128
 NUMBERS_AT_ONCE = 2**24
@@ -47,7 +50,7 @@ def write_graph(path: PathLike, model: Model, inputs: list[str], tolerance: Tole
     except Exception as error:
         kinds = "your own module" if isinstance(model.ensemble.networks[0], Custom) else "this model"
         raise CaveatError(f"torch.export cannot turn {kinds} into a graph: {_cause(error)}") from error
-    outputs = {name: ("double", [len(module.targets)]) for name in Answer._fields}
+    outputs = {name: ("double", [len(module.targets)]) for name in Outputs._fields}
     outputs["trust"] = "int64", []
     graph = in_a_loop(body.graph, len(inputs), outputs, _rows_at_once(model.ensemble))
     graph.producer_name, graph.producer_version = "caveat", version("caveat")
@@ -80,9 +83,9 @@ def _refuse_unsuited(ensemble: Ensemble) -> None:
 
 def _bytes(network: Network) -> int:
     size = sum(tensor.nbytes for tensor in network.buffers())
-    if isinstance(network, Processes):
+    if isinstance(network, GaussianProcesses):
         # The lower halves of the Cholesky factors, and some of them twice.
-        size += 6 * network.settings.shape[:2].numel() * len(network.x) ** 2
+        size += 6 * network.hyperparameters.shape[:2].numel() * len(network.x) ** 2
     return size
 
 
@@ -96,7 +99,7 @@ def _rows_at_once(ensemble: Ensemble) -> int:
 
 
 def _without_solver(network: Network) -> Network:
-    for posterior in network.posteriors if isinstance(network, Processes) else []:
+    for posterior in network.posteriors if isinstance(network, GaussianProcesses) else []:
         posterior.whiten = Substitution(posterior.factor)
     return network
 

@@ -9,18 +9,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from caveat._util.pieces import ROWS_AT_ONCE, in_pieces
 from caveat.errors import CaveatError
-from caveat.estimate import Students, check_level, warn_if_infinite
+from caveat.estimate import VERDICTS
 from caveat.export.codes import Matrix
-from caveat.methods.learner import ROWS_AT_ONCE
-from caveat.model import Model
-from caveat.networks import Custom, Network
-from caveat.networks.pieces import in_pieces
-from caveat.tables.frames import listing
-from caveat.verdicts import VERDICTS, Tolerance, measure_width, read_tolerance, unreliable, verdict_codes
+from caveat.io.frames import listing
+from caveat.methods.published.custom import Custom
+from caveat.model.state import Model
+from caveat.model.tolerance import measure_width, read_tolerance
+from caveat.model.verdicts import unreliable, verdict_codes
+from caveat.options import Tolerance
+from caveat.training.network import Network
+from caveat.uncertainty.student_t import check_level, warn_if_infinite
 
 
-class Answer(NamedTuple):
+class Outputs(NamedTuple):
     """As in an `Estimate`, but always (..., targets)."""
 
     mean: Tensor
@@ -32,7 +35,7 @@ class Answer(NamedTuple):
 
 
 class SurrogateModule(nn.Module):
-    """Maps (..., `inputs`) to an `Answer`, with gradients. It has no parameters, and computes on the CPU."""
+    """Maps (..., `inputs`) to an `Outputs`, with gradients. It has no parameters, and computes on the CPU."""
 
     verdicts = VERDICTS
 
@@ -43,10 +46,10 @@ class SurrogateModule(nn.Module):
         self.model, self.matrix = model, Matrix(inputs, model.inputs.columns)
         self.categories = self.matrix.categories
         self.limits = read_tolerance(tolerance, self.targets)
-        warn_if_infinite(level, model.calibration.groups)
+        warn_if_infinite(level, model.calibration.group_count)
         model.warm_up()
 
-    def forward(self, inputs: Tensor) -> Answer:
+    def forward(self, inputs: Tensor) -> Outputs:
         if not isinstance(inputs, Tensor) or inputs.shape[-1:] != (len(self.inputs),):
             found = (
                 f"the shape {tuple(inputs.shape)}" if isinstance(inputs, Tensor) else type(inputs).__name__
@@ -57,17 +60,17 @@ class SurrogateModule(nn.Module):
             )
         rows = inputs.to("cpu", torch.float64).reshape(-1, len(self.inputs))
         fields = in_pieces(self.answer, rows, rows=ROWS_AT_ONCE)
-        return Answer(*(f.reshape(inputs.shape[:-1] + f.shape[1:]).to(inputs.device) for f in fields))
+        return Outputs(*(f.reshape(inputs.shape[:-1] + f.shape[1:]).to(inputs.device) for f in fields))
 
-    def answer(self, rows: Tensor) -> Answer:
+    def answer(self, rows: Tensor) -> Outputs:
         """For a float64 matrix, all at once."""
-        model = self.model
-        centre, scale, _, findings = model.forecast(self.matrix.block(rows))
-        students = Students(centre, scale, model.calibration.dof, model.targets.log, model.calibration.groups)
+        distribution, _, findings = self.model.forecast(self.matrix.block(rows))
         if np.isfinite(self.limits[0]).any():
-            error, allowed = measure_width(students, self.limits, self.level)
+            error, allowed = measure_width(distribution, self.limits, self.level)
             findings.append(unreliable((error > allowed).any(dim=1), "wider than the tolerance"))
-        return Answer(students.mean, students.std, *students.bounds(self.level), verdict_codes(findings))
+        return Outputs(
+            distribution.mean, distribution.std, *distribution.bounds(self.level), verdict_codes(findings)
+        )
 
     def of(self, model: Model) -> Self:
         """The same, with another form of the model."""

@@ -14,7 +14,7 @@ class Substitution:
 
     def __init__(self, factor: Tensor) -> None:
         count = min(max(round(factor.shape[1] / BAND_ROWS), 1), MAX_BANDS)
-        self.bands = [Band(rows) for rows in _staircase(factor, count)]
+        self.bands = [RowBand(rows) for rows in _staircase(factor, count)]
 
     def __call__(self, b: Tensor) -> Tensor:
         first, *later = b.split([band.inverse.shape[1] for band in self.bands], dim=1)
@@ -24,7 +24,7 @@ class Substitution:
         return solved
 
 
-class Band:
+class RowBand:
     def __init__(self, rows: Tensor) -> None:
         size = rows.shape[1]
         self.left, self.diagonal = rows[..., :-size].contiguous(), rows[..., -size:].contiguous()

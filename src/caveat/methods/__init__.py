@@ -1,0 +1,1 @@
+"""The kinds of member, and how they are stacked into one ensemble."""

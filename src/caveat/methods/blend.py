@@ -1,39 +1,23 @@
 """Weighs the kinds of member against each other, target by target, by their held-out errors."""
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 from scipy.optimize import nnls
 from torch import Tensor
 
-from caveat.methods.learner import Prediction
+from caveat.methods.pooled import Pooled
+from caveat.uncertainty.prediction import Prediction
 
 DRAWS = 12
 MIN_WEIGHT = 0.04
 
 
-class Blended(NamedTuple):
-    """Of standardised targets: (rows, targets), and a last axis of kinds for `noises`."""
-
-    mean: Tensor
-    noises: Tensor
-    noise: Tensor
-    doubt: Tensor
-    """The variance within kinds: between their members, and the members' own."""
-    disagreement: Tensor
-    """The variance between kinds."""
-
-    def rows(self, index: np.ndarray) -> "Blended":
-        return Blended(*(field[index] for field in self))
-
-
-def blend(predictions: list[Prediction], weights: Tensor) -> Blended:
+def blend(predictions: list[Pooled], weights: Tensor) -> Prediction:
     """`weights` is (kinds, targets), or (kinds, rows, targets)."""
     weights = weights[:, None] if weights.ndim == 2 else weights
     means, noises, spreads, variances = map(torch.stack, zip(*predictions, strict=True))
     mean = (weights * means).sum(dim=0)
-    return Blended(
+    return Prediction(
         mean,
         noises.movedim(0, -1),
         (weights * noises).sum(dim=0),

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from caveat.errors import CaveatError
-from caveat.networks.body import Body
-from caveat.records import Array, Record
+from caveat.io.records import Array, Record
+from caveat.training.body import Body
 
 MAX_WEIGHTS = 4096
 """In a larger network, the earlier layers count as known."""

@@ -1,47 +1,23 @@
-"""What each way of making members must offer, and how members are reduced to one prediction."""
+"""What each way of making members must offer."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from caveat.networks import Members, Network
-from caveat.progress import Advance
+from caveat.io.progress import Advance
+from caveat.methods.pooled import Pooled
+from caveat.methods.sampling import Sampling
 from caveat.training.data import TrainingSet
 from caveat.training.folds import Folds
+from caveat.training.network import Members, Network
+from caveat.training.streams import Stream
 
-if TYPE_CHECKING:
-    from caveat.methods.sampling import Sampling
-
-ROWS_AT_ONCE = 2048
 CURVE_COLUMNS = ["step", "epoch", "training_rms", "held_out_rms"]
-
-
-class Prediction(NamedTuple):
-    """Of standardised targets; each field is float64, (rows, targets)."""
-
-    mean: Tensor
-    noise: Tensor
-    spread: Tensor
-    """The variance between members."""
-    variance: Tensor
-    """The members' own variances."""
-
-    @classmethod
-    def of(cls, members: Members) -> "Prediction":
-        mean = members.mean.double()
-        centre = mean.mean(dim=0)
-        spread = (mean - centre).square().sum(dim=0) / max(len(mean) - 1, 1)
-        noise, variance = (part.expand_as(mean).mean(dim=0).double() for part in members[1:])
-        return cls(centre, noise, spread, variance)
-
-    @classmethod
-    def join(cls, pieces: list["Prediction"]) -> "Prediction":
-        return cls(*map(torch.cat, zip(*pieces, strict=True)))
 
 
 class Cut(NamedTuple):
@@ -65,20 +41,20 @@ class Task:
         """False for a row that repeats an earlier one, which would make any target look free of noise."""
         return self.originals == np.arange(len(self.originals))
 
-    def rng(self, purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self.folds.seed, 3, purpose])
+    def rng(self, stream: Stream) -> np.random.Generator:
+        return stream.rng(self.folds.seed)
 
 
 class Fitted(NamedTuple):
     network: Network
-    held_out: Prediction
+    held_out: Pooled
     """Of `folds.rows`, each by members that never saw its group."""
-    surplus: float
-    """The share of `spread` by which the few members that left a row out miss by more than all would."""
+    finite_ensemble: float
+    """The share of `between_members` by which the few members that left a row out miss by more than all would."""
     curve: np.ndarray | None = None
     """(checks, `CURVE_COLUMNS`)"""
-    sampling: "Sampling | None" = None
-    by_all: Prediction | None = None
+    sampling: Sampling | None = None
+    by_all: Pooled | None = None
     """`held_out` by all members, as a new row would be answered. Its mean is flattered; its variances not."""
 
 
@@ -91,12 +67,8 @@ class Learner(Protocol):
 
     def fit(self, advance: Advance) -> Fitted: ...
 
-    def rehearse(self, cuts: list[Cut], thorough: bool, advance: Advance) -> Prediction:
+    def rehearse(self, cuts: list[Cut], thorough: bool, advance: Advance) -> Pooled:
         """After `fit`: the test rows of each cut in turn. Unless `thorough`, by cheaper members."""
-
-
-def torch_generator(rng: np.random.Generator) -> torch.Generator:
-    return torch.Generator().manual_seed(int(rng.integers(2**63)))
 
 
 def padded_rows(mask: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -115,10 +87,10 @@ class AskedRows:
         by_row = torch.where(real, rows, len(x)).flatten().argsort(stable=True)
         self.answers = by_row[: int(real.sum())].reshape(len(x), -1).T
 
-    def predict(self, network: Network) -> Prediction:
+    def predict(self, network: Network) -> Pooled:
         members = network(self.x.to(next(network.buffers()).device))
         fields = (part.expand_as(members.mean).cpu().flatten(0, 1)[self.answers] for part in members)
-        return Prediction.of(Members(*fields))
+        return Pooled.of(Members(*fields))
 
 
 def cut_masks(cuts: list[Cut], copies: int, x: Tensor) -> tuple[np.ndarray, AskedRows]:

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from caveat.io.records import Record
 from caveat.methods.sampling import Spread
-from caveat.records import Record
 
 Method = Literal["ensemble", "bagging", "bootstrap", "dropout", "mixed", "epochs", "laplace", "constant"]
 Measure = Literal["pearson", "rmse"]

@@ -7,12 +7,12 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from caveat.io.records import Array, Record
 from caveat.methods.laplace import Curvature
-from caveat.methods.learner import Prediction
-from caveat.methods.masks import PassMasks
-from caveat.networks import Members
-from caveat.networks.body import Body
-from caveat.records import Array, Record
+from caveat.methods.pooled import Pooled
+from caveat.training.body import Body
+from caveat.training.masks import PassMasks
+from caveat.training.network import Members
 
 CACHED_NUMBERS = 2**18
 """Activations that are worked on at once: about a core's cache."""
@@ -51,23 +51,23 @@ class Sampling(Record):
         rows = max(HELD_NUMBERS // (network.count * self.passes * self.targets), 1)
         return (self.members(network, block) for block in _blocks(x, rows))
 
-    def predict(self, network: Body, x: Tensor, asked: Tensor | None = None) -> Prediction:
+    def predict(self, network: Body, x: Tensor, asked: Tensor | None = None) -> Pooled:
         """`asked`, (networks, rows), lets only some networks answer each row."""
         pieces, start = [], 0
         for members in self.stream(network, x):
             own = None if asked is None else asked[:, start : (start := start + members.mean.shape[1])]
             pieces.append(self._reduce(members, own))
-        mean, noise, spread, variance = Prediction.join(pieces)
+        mean, noise, spread, variance = Pooled.join(pieces)
         if self.noise is not None:
             noise = torch.from_numpy(self.noise).expand_as(mean)
         if self.variance is not None:
             variance = torch.from_numpy(self.variance).expand_as(mean)
         if self.curvature is not None:
             variance = torch.cat([each.square().sum(dim=2) for each in self.curvature.whitened(network, x)])
-        return Prediction(mean, noise, spread, variance.double())
+        return Pooled(mean, noise, spread, variance.double())
 
     def covariance(self, network: Body, x: Tensor, other: Tensor) -> Tensor:
-        """Of the model's doubt between paired rows: (rows, targets).
+        """Of the model's errors between paired rows: (rows, targets).
 
         Dropout's spread stands in for noise too, so between different rows only the networks' counts.
         """
@@ -98,7 +98,7 @@ class Sampling(Record):
         )
         return Members(mean, noise.mean(dim=0, keepdim=True) if noise.ndim else noise, variance)
 
-    def _reduce(self, members: Members, asked: Tensor | None) -> Prediction:
+    def _reduce(self, members: Members, asked: Tensor | None) -> Pooled:
         means = members.mean.unflatten(0, (-1, self.passes))
         # Passes are summed as offsets from the first, so that their own precision is enough.
         offsets = means - means[:, :1]
@@ -116,7 +116,7 @@ class Sampling(Record):
             few = answers.sum(dim=0)
             between = (own - mean).square() * few / (few - 1).clamp(min=1) * (count - 1) / count
             spread = (share * (between + (offsets - shift[:, None]).square().mean(dim=1))).sum(dim=0)
-        return Prediction(mean, (share * members.noise).sum(dim=0).expand_as(mean), spread, 0 * spread)
+        return Pooled(mean, (share * members.noise).sum(dim=0).expand_as(mean), spread, 0 * spread)
 
 
 def _at(ordered: Tensor, place: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from caveat.estimate import VERDICTS
 from caveat.nuclear.masses import MEASURED
 from caveat.nuclear.model import FEWEST_NUCLEONS, MassModel
 from caveat.nuclear.nuclei import SYMBOLS, nucleus_name
@@ -14,7 +15,6 @@ from caveat.nuclear.plots import plot_chart
 from caveat.nuclear.quantities import BINDING
 from caveat.report.model_page import make_report
 from caveat.report.page import Page
-from caveat.verdicts import VERDICTS
 
 LAST_ELEMENT = 70
 STOPS = (50, 60, 66, 71, 72, 74, 76, 79, 82, 86, 92, 98, 102)
@@ -91,7 +91,7 @@ class Demo:
 
 def _walk_table(rows: pd.DataFrame) -> pd.DataFrame:
     columns = {
-        "nucleus": list(map(nucleus_name, rows.N, rows.Z)),
+        "nucleus": list(map(nucleus_name, rows.N, rows.Z, strict=True)),
         "Z": rows.Z,
         "measured": rows.truth,
         "predicted": rows.pred,

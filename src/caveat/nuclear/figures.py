@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from caveat.errors import CaveatError
-from caveat.files import PathLike, check_output, whole_file
+from caveat.io import PathLike, check_output, whole_file
 from caveat.nuclear.plots import plot_chain, plot_chart
 
 FORMATS = ("png", "pdf", "svg")

@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 
 from caveat.errors import CaveatError
-from caveat.estimate import DEFAULT_LEVEL, Estimate
-from caveat.files import PathLike
+from caveat.estimate import DEFAULT_LEVEL, VERDICTS, Estimate
+from caveat.io import PathLike, find_column, listing, to_numbers
 from caveat.nuclear.formulas import BASELINE, FEATURES
 from caveat.nuclear.masses import ESTIMATED
 from caveat.nuclear.quantities import BINDING, check_quantity, daughters
-from caveat.options import Limit
+from caveat.options import Limit, Tolerance, for_each_target
 from caveat.surrogate import Surrogate, load
-from caveat.tables.frames import find_column, listing, to_numbers
-from caveat.verdicts import VERDICTS, Tolerance, for_each_target
 
 FEWEST_NUCLEONS = 6
 """Of each kind. Lighter nuclei are clusters, not drops, and would spoil the baseline."""

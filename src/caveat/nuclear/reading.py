@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from caveat.errors import CaveatError
-from caveat.files import PathLike
+from caveat.io import PathLike
 from caveat.nuclear.ame import is_ame, parse_ame
 from caveat.nuclear.bundled import bundled_masses
 from caveat.nuclear.mass_explorer import is_mass_explorer, parse_mass_explorer

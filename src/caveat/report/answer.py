@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from caveat.estimate import UNRELIABLE
+from caveat.io.frames import listing
 from caveat.report.doubts import Doubt, find_doubts
 from caveat.report.drawing import percent
 from caveat.report.page import Tone
 from caveat.report.review import Review, Rows
-from caveat.report.slices import by_importance, stretches
+from caveat.report.slices import by_importance
 from caveat.report.wording import covered, share, span
 from caveat.surrogate import Surrogate
-from caveat.tables.frames import listing
-from caveat.verdicts import UNRELIABLE
 
 NAMED = 3
 """The most targets or inputs that one sentence names."""
@@ -71,18 +71,18 @@ def _where(review: Review) -> str:
 
 
 def _place(model: Surrogate, name: str) -> str:
-    if name in model.model_.inputs.columns.categories:
+    if name in model.overview_.columns.categories:
         return f"a known {name}"
-    parts = stretches(model, name)
+    parts = model.overview_.stretches(name)
     return f"{name} from {span(parts.min(), parts.max())}" + " (with gaps)" * (len(parts) > 1)
 
 
 def _beyond(review: Review) -> str:
-    widening = review.model.model_.widening
-    if widening is None:
-        return "Outside the data every row is “unreliable”, because the fit did not rehearse extrapolation."
+    rehearsed = review.model.overview_.rehearsed
+    if not rehearsed.gap:
+        return f"Every row is “unreliable” outside the data, {rehearsed.beyond}."
     return (
-        f"Up to {share(widening.max_gap)} of an input's range past its edge, rows can be “extrapolated”: "
+        f"Up to {share(rehearsed.gap)} of an input's range past its edge, rows can be “extrapolated”: "
         "their bars are widened, but promise no coverage. Further out they are “unreliable”: run the "
         "simulation."
     )

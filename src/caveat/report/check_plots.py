@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy import special
 
-from caveat.report.checks import HELD_OUT, Checks, position_of
+from caveat.analysis.overview import HELD_OUT
+from caveat.report.checks import Checks, position_of
 from caveat.report.drawing import GUIDE, PALETTE, VERDICT_COLOURS, legend_above, percent, plain, set_view
 
 MAX_POINTS = 20_000

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from caveat.io.frames import listing
 from caveat.report.check_plots import (
     MAX_POINTS,
     plot_calibration,
@@ -15,7 +16,6 @@ from caveat.report.page import Page
 from caveat.report.review import Review
 from caveat.report.target_plots import plot_target_coverage, plot_target_errors
 from caveat.report.wording import confidence
-from caveat.tables.frames import listing
 
 MAX_OPEN_LINES = 16
 

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from caveat._util.numbers import r_squared, root_mean_square
+from caveat.analysis.overview import HELD_OUT
 from caveat.errors import CaveatError
-from caveat.estimate import DEFAULT_LEVEL, Estimate
-from caveat.metrics import r_squared, root_mean_square
-from caveat.preparation import read_censored
+from caveat.estimate import DEFAULT_LEVEL, VERDICTS, Estimate
+from caveat.io.frames import find_column, has_names, listing
+from caveat.model.arguments import read_censored
+from caveat.model.tolerance import judge_width
+from caveat.options import Tolerance
 from caveat.surrogate import Surrogate
-from caveat.tables.frames import find_column, has_names, listing
-from caveat.verdicts import VERDICTS, Tolerance, judge_width
 
-HELD_OUT = "held out"
-"""Stands for the verdict of a training row, which has none."""
 CONFIDENCE = 0.95
 
 
@@ -49,24 +49,9 @@ class Checks:
     @classmethod
     def held_out(cls, model: Surrogate, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL) -> Self:
         """The sample that the model keeps: training rows, predicted by members that did not see them."""
-        targets = model.targets_
-        sample, calibration, log = model.model_.sample, model.model_.calibration, model.model_.targets.log
-        rows = len(sample.groups)
-        estimate = Estimate(
-            targets=targets,
-            centre=np.where(np.isnan(sample.scale), np.nan, sample.centre),
-            scale=np.maximum(sample.scale, np.spacing(np.abs(sample.centre))),
-            noise_share=np.full(sample.scale.shape, np.nan),
-            dof=calibration.dof,
-            log=log,
-            groups=calibration.groups,
-            trust=np.full(rows, HELD_OUT, object),
-            trust_reason=np.full(rows, "", object),
-            index=pd.RangeIndex(rows),
-            flat=False,
-        )
-        estimate = judge_width(estimate, model.tolerance if tolerance is None else tolerance, level)
-        return cls(estimate, np.exp(sample.truth, where=log, out=sample.truth.copy()), level, sample.groups)
+        rows = model.overview_.held_out
+        estimate = judge_width(rows.estimate, model.tolerance if tolerance is None else tolerance, level)
+        return cls(estimate, rows.truth, level, rows.groups)
 
     @classmethod
     def on_test(
@@ -114,9 +99,14 @@ class Checks:
     @cached_property
     def residual(self) -> np.ndarray:
         """The truth less the prediction, on the scale that was modelled. −∞ where it has no logarithm."""
+        return self.modelled - self.estimate.centre
+
+    @cached_property
+    def modelled(self) -> np.ndarray:
+        """The truth on that scale."""
         log = self.estimate.log
         truth = np.log(self.truth, where=log & (self.truth > 0), out=self.truth.copy())
-        return np.where(log & (self.truth <= 0), -np.inf, truth) - self.estimate.centre
+        return np.where(log & (self.truth <= 0), -np.inf, truth)
 
     def coverage(
         self, verdict: str | None = None, target: int | None = None, confidence: float = CONFIDENCE

@@ -5,13 +5,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from caveat.calibration.quantile import highest_level
+from caveat.estimate import EXTRAPOLATED, TRUSTED, UNRELIABLE
+from caveat.io.frames import listing
 from caveat.report.checks import CONFIDENCE, Coverage
 from caveat.report.drawing import percent
 from caveat.report.review import Review, Rows
 from caveat.report.wording import covered, share
-from caveat.tables.frames import listing
-from caveat.verdicts import EXTRAPOLATED, TRUSTED, UNRELIABLE
+from caveat.uncertainty.conformal import highest_level
 
 ROUGH, USELESS = 0.5, 0.9
 """Errors in units of the target's spread. Always guessing the average gives 1."""
@@ -41,7 +41,7 @@ def find_doubts(review: Review) -> list[Doubt]:
 
 
 def _too_few(review: Review) -> Iterator[Doubt]:
-    fewest = int(review.checks.estimate.groups.min())
+    fewest = int(review.checks.estimate.group_count.min())
     if review.level > highest_level(fewest):
         reason = (
             f"The {percent(review.level)} interval is infinite: {fewest} independent rows or groups support "
@@ -163,8 +163,8 @@ def _of_test(review: Review) -> Iterator[Doubt]:
 
 def _of_training_table(review: Review) -> Iterator[Doubt]:
     summary = review.model.summary_
-    if summary.strays:
-        reason = f"Far from all other values in the training table: {listing(summary.strays, 4)}."
+    if summary.outliers:
+        reason = f"Far from all other values in the training table: {listing(summary.outliers, 4)}."
         yield Doubt("caution", "With care: its training table may hold mistakes.", reason)
     if summary.configuration and review.test is None:
         reason = (

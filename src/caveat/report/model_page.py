@@ -6,14 +6,14 @@ from typing import Any
 
 from caveat.errors import CaveatError
 from caveat.estimate import DEFAULT_LEVEL
+from caveat.io.frames import find_columns, listing
+from caveat.options import Tolerance
 from caveat.report import check_sections, model_sections
 from caveat.report.answer import answer
 from caveat.report.page import Page
 from caveat.report.review import Review
 from caveat.report.slices import typical_point
 from caveat.surrogate import Surrogate
-from caveat.tables.frames import find_columns, listing
-from caveat.verdicts import Tolerance
 
 ALL_TARGETS_UP_TO = 6
 

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from caveat.errors import CaveatError
-from caveat.estimate import DEFAULT_LEVEL
+from caveat.estimate import DEFAULT_LEVEL, EXTRAPOLATED, TRUSTED, UNRELIABLE
+from caveat.options import Tolerance
 from caveat.report.checks import position_of
 from caveat.report.drawing import VERDICT_COLOURS, legend_above, plain, set_view, use_log_scale
-from caveat.report.slices import Slice, is_logarithmic, stretches, typical_point
+from caveat.report.slices import Slice, typical_point
 from caveat.surrogate import Surrogate
-from caveat.verdicts import EXTRAPOLATED, TRUSTED, UNRELIABLE, Tolerance
 
 MAX_BARS = 15
 RUG_MARKS = 150
@@ -34,7 +34,7 @@ def plot_slice(
 
     The other inputs are those of a typical training row, or those given in `at`.
     """
-    point, names = typical_point(model, at), model.model_.inputs.columns.varying
+    point, names = typical_point(model, at), model.overview_.columns.varying
     name = names[position_of(along, names, "input")]
     draw_slice(axis, Slice.through(model, point, name, tolerance, level), target)
 
@@ -45,7 +45,7 @@ def draw_slice(axis: Axes, along: Slice, target: str | None = None) -> None:
     curves = np.stack([along.mean[:, j], along.lower[:, j], along.upper[:, j]])
     # An unreliable band can be so wide that it would flatten the rest.
     usable = np.append(curves[0], curves[:, along.trust != UNRELIABLE])
-    ends = set_view(axis, "y", usable, curves.ravel(), model.model_.targets.log[j], stretch=0.5)
+    ends = set_view(axis, "y", usable, curves.ravel(), model.overview_.log_targets[j], stretch=0.5)
     if along.values.dtype == object:
         _draw_categories(axis, along, curves.clip(*ends))
     else:
@@ -56,7 +56,7 @@ def draw_slice(axis: Axes, along: Slice, target: str | None = None) -> None:
 
 
 def _draw_band(axis: Axes, along: Slice, curves: np.ndarray) -> None:
-    if is_logarithmic(along.model, along.name):
+    if along.model.overview_.is_logarithmic(along.name):
         use_log_scale(axis, "x", np.ptp(np.log10(along.values)))
     # Colours meet half way between points, so that a lone point has a stripe of its own.
     halves, whole = np.arange(2 * len(along.values) - 1) / 2, np.arange(len(along.values))
@@ -65,9 +65,9 @@ def _draw_band(axis: Axes, along: Slice, curves: np.ndarray) -> None:
         if (own := np.interp(halves, whole, along.trust == verdict) > 0).any():
             axis.fill_between(x, lower, upper, own.tolist(), color=colour, alpha=0.3, linewidth=0)
             axis.plot(x, np.where(own, mean, np.nan), color=colour, label=verdict)
-    for first, last in stretches(along.model, along.name):
+    for first, last in along.model.overview_.stretches(along.name):
         axis.axvspan(first, last, color="0.92", zorder=0)
-    seen = np.unique(along.model.model_.sample.numbers[along.name][:RUG_MARKS])
+    seen = np.unique(along.model.overview_.held_out.numbers[along.name][:RUG_MARKS])
     foot = axis.get_xaxis_transform()
     axis.plot(
         seen, np.zeros(len(seen)), marker=2, color="0.4", linestyle="", markeredgewidth=0.5, transform=foot

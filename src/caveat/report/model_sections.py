@@ -1,11 +1,11 @@
 """The sections of a model's report that need no true values."""
 
 from contextlib import nullcontext
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from caveat.io.frames import listing
 from caveat.report.check_sections import MAX_OPEN_LINES
 from caveat.report.drawing import PANEL, percent
 from caveat.report.model_plots import (
@@ -18,18 +18,17 @@ from caveat.report.model_plots import (
 )
 from caveat.report.page import Page
 from caveat.report.review import Review
-from caveat.report.slices import MAX_CATEGORIES, Slice, by_importance, stretches
+from caveat.report.slices import MAX_CATEGORIES, Point, Slice, by_importance
 from caveat.report.wording import share, span
 from caveat.surrogate import Surrogate
-from caveat.tables.frames import listing
 
 MAX_WALKED_INPUTS = 12
 MAX_SLICES = 60
 ALWAYS_LISTED = ("method", "network", "calibrate", "random_state")
 
 
-def add_domain(page: Page, review: Review, point: dict[str, Any]) -> None:
-    model, columns = review.model, review.model.model_.inputs.columns
+def add_domain(page: Page, review: Review, point: Point) -> None:
+    model, columns = review.model, review.model.overview_.columns
     ranked = by_importance(model)
     walked = [name for name in ranked if name in columns.numbers][:MAX_WALKED_INPUTS]
     usable = {}
@@ -55,19 +54,19 @@ def add_domain(page: Page, review: Review, point: dict[str, Any]) -> None:
     if rest := lines[MAX_OPEN_LINES:]:
         with page.folded(f"The other {len(rest):,} inputs"):
             page.table(pd.DataFrame(rest).iloc[:, :-1])
-    if own := [model.targets_[target] for region in model.model_.regions[1:] for target in region.targets]:
+    if own := model.overview_.partly_known:
         page.paragraph(
             f"Some runs gave no exact value of {listing(own, 6)}. Rows are trusted only near runs that did."
         )
 
 
 def _extent(model: Surrogate, name: str) -> str:
-    columns = model.model_.inputs.columns
+    columns = model.overview_.columns
     if name in columns.categories:
         return listing(columns.categories[name])
     if name in columns.constants:
         return f"always {columns.constants[name]:g}"
-    return listing(list(dict.fromkeys(span(*ends) for ends in stretches(model, name))))
+    return listing(list(dict.fromkeys(span(*ends) for ends in model.overview_.stretches(name))))
 
 
 def add_importance(page: Page, model: Surrogate) -> None:
@@ -77,14 +76,14 @@ def add_importance(page: Page, model: Surrogate) -> None:
         "squared movement for all inputs. It describes the model, so inputs that go together share the "
         "credit."
         + " All targets count together." * (len(model.targets_) > 1)
-        + " What the baseline explains does not count." * bool(model.model_.targets.baseline)
+        + " What the baseline explains does not count." * model.overview_.has_baseline
     )
     bars = min(len(model.summary_.importance), MAX_BARS + 1)
     with page.axis("The inputs, most important first.", (5.2, 0.8 + 0.28 * bars)) as axis:
         plot_importance(axis, model)
 
 
-def add_slices(page: Page, review: Review, point: dict[str, Any], shown: list[str]) -> None:
+def add_slices(page: Page, review: Review, point: Point, shown: list[str]) -> None:
     model, ranked = review.model, by_importance(review.model)
     names = ranked[: max(MAX_SLICES // len(shown), 3)]
     slices = [Slice.through(model, point, name, review.tolerance, review.level) for name in names]
@@ -94,7 +93,7 @@ def add_slices(page: Page, review: Review, point: dict[str, Any], shown: list[st
         "the reference point. Grey marks the range of the training data, and the ticks at the foot some of "
         "its values." + f" The {len(names)} inputs that matter most are shown." * (len(names) < len(ranked))
     )
-    categories = model.model_.inputs.columns.categories
+    categories = model.overview_.columns.categories
     for target in shown:
         with nullcontext() if target == shown[0] else page.folded(f"Slices of {target}"):
             for along in slices:
@@ -108,17 +107,20 @@ def add_slices(page: Page, review: Review, point: dict[str, Any], shown: list[st
 
 def add_rehearsal(page: Page, model: Surrogate) -> None:
     page.heading("Rehearsal")
-    widening, scenes = model.model_.widening, rehearsal_errors(model)
-    if widening is None:
+    rehearsed, scenes = model.overview_.rehearsed, rehearsal_errors(model)
+    if not model.summary_.rehearsed:
         cause = "The data allowed no rehearsal" if model.options_.rehearses else "Rehearsal was off"
         page.paragraph(
             f"{cause}, so nothing is known of errors outside the data, and every row there is unreliable."
         )
         return
+    if not rehearsed.gap:
+        page.paragraph(f"Every row is unreliable outside the data, {rehearsed.beyond}.")
+        return
     page.paragraph(
         "The fit trained further members without a part of the range of "
         f"{listing(model.summary_.rehearsed)}, then asked them about that part. Their errors set how fast "
-        f"the bars widen outside the data. They went {share(widening.max_gap)} of an input's range past its "
+        f"the bars widen outside the data. They went {share(rehearsed.gap)} of an input's range past its "
         "edge, and no row further out is “extrapolated”. A change of regime that the data do not show "
         "cannot be rehearsed."
     )

@@ -14,7 +14,7 @@ from markupsafe import escape
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from caveat.files import PathLike, whole_file
+from caveat.io.files import PathLike, whole_file
 from caveat.report.drawing import PANEL, as_svg, new_axis
 
 Tone = Literal["good", "caution", "bad", "neutral"]
@@ -68,7 +68,7 @@ class Page:
     def table(self, frame: pd.DataFrame, caption: str = "", formats: Mapping[str, str] | None = None) -> None:
         """The columns of `frame`, without its index. `formats` holds specifications such as ".1%"."""
         specs = [(formats or {}).get(name) for name in frame.columns]
-        rows = [list(map(_cell, row, specs)) for row in frame.itertuples(index=False)]
+        rows = [list(map(_cell, row, specs, strict=True)) for row in frame.itertuples(index=False)]
         numeric = [pd.api.types.is_any_real_numeric_dtype(dtype) for dtype in frame.dtypes]
         self._add("table", header=list(frame.columns), rows=rows, numeric=numeric, caption=caption)
 
@@ -100,7 +100,7 @@ class Page:
             inner, self._blocks = self._blocks, outer
         self._add("folded", label=label, blocks=inner)
 
-    def include(self, other: "Page", merge: bool = False) -> None:
+    def include(self, other: Page, merge: bool = False) -> None:
         """Adds another page as a section under its title; with `merge`, its lead and sections become ours."""
         if merge:
             self._lead = other._lead

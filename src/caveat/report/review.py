@@ -7,12 +7,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from caveat._util.numbers import mean_and_spread
 from caveat.errors import CaveatError
-from caveat.estimate import DEFAULT_LEVEL, check_level
+from caveat.estimate import DEFAULT_LEVEL, TRUSTED
+from caveat.io.frames import find_column, to_numbers
+from caveat.options import Tolerance
 from caveat.report.checks import Checks
 from caveat.surrogate import Surrogate
-from caveat.tables.inputs import mean_and_spread
-from caveat.verdicts import TRUSTED, Tolerance
+from caveat.uncertainty.student_t import check_level
 
 
 class Rows(NamedTuple):
@@ -85,7 +87,7 @@ class Review:
     def spread(self) -> pd.Series:
         """Of each target among the training rows, on the modelled scale. NaN for a constant one."""
         spreads = []
-        for values in self.model.model_.sample.truth.T:
+        for values in self.held_out.modelled.T:
             values = values[np.isfinite(values)]
             spreads.append(mean_and_spread(values)[1] if len(np.unique(values)) > 1 else np.nan)
         return pd.Series(spreads, self.model.targets_)
@@ -98,12 +100,14 @@ class Review:
 
 def _count_repeats(model: Surrogate, X: Any, test: Checks, held_out: Checks) -> int:
     """Test rows whose number inputs and targets are those of a held-out row, up to round-off."""
-    numbers, (cells, _) = model.model_.sample.numbers, model._read(X)
+    numbers, inputs = model.overview_.held_out.numbers, model.overview_.inputs_of(X)
 
     def fingerprints(columns: list[np.ndarray]) -> pd.Series:
         digits, exponents = np.frexp(np.nan_to_num(np.column_stack(columns)))
         rounded = np.hstack([digits.round(12), exponents])
         return pd.util.hash_pandas_object(pd.DataFrame(rounded), index=False)
 
-    tested = fingerprints([*(cells.numbers[name].numpy() for name in numbers), *test.truth.T])
+    tested = fingerprints(
+        [*(to_numbers(inputs[find_column(inputs, name, model.inputs_)]) for name in numbers), *test.truth.T]
+    )
     return int(tested.isin(fingerprints([*numbers.values(), *held_out.truth.T])).sum())

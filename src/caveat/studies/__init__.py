@@ -1,1 +1,5 @@
 """Studies of any table, which use `Surrogate` as a user would."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

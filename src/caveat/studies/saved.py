@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from caveat.files import whole_file
+from caveat.io.files import whole_file
 from caveat.surrogate import Surrogate, load
 
 
-class Cost(NamedTuple):
+class Timing(NamedTuple):
     seconds: float
     core_seconds: float
 
 
 class Fit(NamedTuple):
     model: Surrogate
-    cost: Cost
+    cost: Timing
 
 
 def fit_once(folder: Path, name: str, model: Surrogate, *data: Any) -> Fit:
@@ -30,7 +30,7 @@ def fit_once(folder: Path, name: str, model: Surrogate, *data: Any) -> Fit:
     return Fit(load(file, None if isinstance(model.network, str) else model.network), cost)
 
 
-def table_once(folder: Path, name: str, compute: Callable[[], pd.DataFrame]) -> tuple[pd.DataFrame, Cost]:
+def table_once(folder: Path, name: str, compute: Callable[[], pd.DataFrame]) -> tuple[pd.DataFrame, Timing]:
     def save(table: pd.DataFrame, file: Path) -> None:
         with whole_file(file) as temporary:
             table.to_parquet(temporary)
@@ -54,14 +54,14 @@ def _file(folder: Path, name: str, suffix: str) -> Path:
     return folder / ("-".join(re.findall("[a-z0-9]+", name.lower().replace("²", "2"))) + suffix)
 
 
-def _once(file: Path, compute: Callable[[], Any], save: Callable[[Any, Path], None]) -> Cost:
+def _once(file: Path, compute: Callable[[], Any], save: Callable[[Any, Path], None]) -> Timing:
     record = file.with_name(f"{file.stem}.cost.json")
     if not (file.exists() and record.exists()):
         file.parent.mkdir(exist_ok=True)
         clock, processor = time.perf_counter(), time.process_time()
         result = compute()
-        cost = Cost(time.perf_counter() - clock, time.process_time() - processor)
+        cost = Timing(time.perf_counter() - clock, time.process_time() - processor)
         save(result, file)
         with whole_file(record) as temporary:
             temporary.write_text(json.dumps(cost._asdict()))
-    return Cost(**json.loads(record.read_text()))
+    return Timing(**json.loads(record.read_text()))

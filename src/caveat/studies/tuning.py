@@ -13,8 +13,8 @@ from sklearn.base import clone
 
 from caveat.errors import CaveatError
 from caveat.extras import require
+from caveat.io.progress import OutOfTime, deadline, stage
 from caveat.options import Options
-from caveat.progress import OutOfTime, deadline, stage
 from caveat.surrogate import Surrogate
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ def tune(
 
 
 @contextmanager
-def _study(sampler: str, seed: int) -> Iterator["optuna.Study"]:
+def _study(sampler: str, seed: int) -> Iterator[optuna.Study]:
     import optuna
 
     kind = optuna.samplers.TPESampler if sampler == "tpe" else optuna.samplers.RandomSampler
@@ -124,7 +124,7 @@ def _study(sampler: str, seed: int) -> Iterator["optuna.Study"]:
         optuna.logging.set_verbosity(verbosity)
 
 
-def _suggest(trial: "optuna.Trial", given: Options, loss_given: bool, first_share: float) -> dict[str, Any]:
+def _suggest(trial: optuna.Trial, given: Options, loss_given: bool, first_share: float) -> dict[str, Any]:
     """`first_share` is the defaults' part of the budget: the larger, the smaller the sizes worth a try."""
     roomy = first_share < 0.01
     own_shape = given.network == "module"

@@ -1,0 +1,5 @@
+"""What all networks share: the gradient loop, its losses and optimisers, and the folds."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

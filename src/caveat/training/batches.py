@@ -58,7 +58,7 @@ class _Table:
 
         y, flags = gather(self.y), [None] * len(rows) if self.censored is None else gather(self.censored)
         shares = shares if self.known is None else shares * gather(self.known)
-        return map(Batch, gather(self.x), y, flags, shares.expand_as(y))
+        return map(Batch, gather(self.x), y, flags, shares.expand_as(y), strict=False)
 
 
 def _shuffled_passes(weights: np.ndarray, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

@@ -18,7 +18,7 @@ class TrainingSet:
     """True where `y` is only a lower bound."""
     numbers: int
     """How many of the inputs are numbers."""
-    augment: Callable[[np.ndarray, np.random.Generator], "TrainingSet"] | None = None
+    augment: Callable[[np.ndarray, np.random.Generator], TrainingSet] | None = None
     """Gives new rows to train on in place of those at some positions."""
 
     @property

@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from caveat.training.streams import DEALING, GROUP_PRIORITY, ROW_PRIORITY
+
 MAX_HELD_OUT_ROWS = 8192
 MIN_HELD_OUT_GROUPS = 500
 
@@ -22,8 +24,8 @@ class Folds:
     @classmethod
     def plan(cls, groups: np.ndarray, known: np.ndarray, seed: int) -> Self:
         """`known` is (rows, targets). A target that is seldom known still gets its share of the sample."""
-        priority = np.random.default_rng([seed, 0]).random(groups.max() + 1)
-        row_priority = np.random.default_rng([seed, 1]).random(len(groups))
+        priority = np.random.default_rng([seed, GROUP_PRIORITY]).random(groups.max() + 1)
+        row_priority = np.random.default_rng([seed, ROW_PRIORITY]).random(len(groups))
         withheld, sampled = np.zeros(len(priority), bool), np.zeros(len(groups), bool)
         for rows in known.T:
             if np.count_nonzero(rows & sampled) >= min(rows.sum(), MAX_HELD_OUT_ROWS / 2):
@@ -47,7 +49,7 @@ class Folds:
         folds = min(folds, count)
         masks = []
         for repeat in range(repeats):
-            rng = np.random.default_rng([self.seed, 2, folds, repeat])
+            rng = np.random.default_rng([self.seed, DEALING, folds, repeat])
             dealt = rng.random((-(-count // folds), folds)).argsort(axis=1).ravel()[:count]
             masks += [((dealt == fold) & self.withheld)[self.groups] for fold in range(folds)]
         return np.array(masks)

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from caveat.networks.body import Body, Dropout, no_dropout
-from caveat.progress import Advance, ignore
+from caveat.io.progress import Advance, ignore
 from caveat.training.batches import batches
+from caveat.training.body import Body, Dropout, no_dropout
 from caveat.training.data import TrainingSet
 from caveat.training.losses import LOSSES, Loss
 from caveat.training.optimizers import make_optimizer

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from caveat.networks.base import Members
+from caveat.training.network import Members
 
 Loss = Callable[[Members, Tensor, Tensor | None], Tensor]
 

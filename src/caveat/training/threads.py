@@ -5,21 +5,21 @@ from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecut
 from contextlib import suppress
 from contextvars import copy_context
 from threading import Barrier, BrokenBarrierError, Event, Lock
-from typing import TypeVar
 
 import torch
 
-from caveat.progress import Advance, part
+from caveat.io.progress import Advance, part
 
-Result = TypeVar("Result")
-Job = Callable[[Advance], Result]
+type Job[Result] = Callable[[Advance], Result]
 
 
-def in_turn(jobs: Sequence[Job[Result]], costs: Sequence[float], advance: Advance) -> list[Result]:
+def in_turn[Result](jobs: Sequence[Job[Result]], costs: Sequence[float], advance: Advance) -> list[Result]:
     return [job(part(advance, cost / sum(costs))) for job, cost in zip(jobs, costs, strict=True)]
 
 
-def side_by_side(jobs: Sequence[Job[Result]], costs: Sequence[float], advance: Advance) -> list[Result]:
+def side_by_side[Result](
+    jobs: Sequence[Job[Result]], costs: Sequence[float], advance: Advance
+) -> list[Result]:
     """The jobs' results, in order. After an error or Ctrl-C, the others end when they next advance."""
     threads = torch.get_num_threads()
     workers = min(threads, len(jobs))

@@ -20,7 +20,7 @@ IDLE_BELOW = 4096
 
 
 def survive(
-    program: "Program", coordinates: np.ndarray, turns: int, watch: "Watch"
+    program: Program, coordinates: np.ndarray, turns: int, watch: Watch
 ) -> tuple[np.ndarray, np.ndarray]:
     """What `Program.survive` gives."""
     # The simulator's sums take the type of the codes, and would overflow a byte.

@@ -7,10 +7,8 @@ import torch
 from scipy import special
 
 from caveat.aperture.surrogate.survival import Moments
-from caveat.calibration.inside import Calibration, HeldOutRows
-from caveat.methods.blend import Blended
-from caveat.records import Array, Record
-from caveat.training.data import TrainingSet
+from caveat.io import Array, Record
+from caveat.uncertainty import Calibration, HeldOut, Prediction
 
 UNIT = 1 / 6
 """Of the network's radius. Calibration expects targets of about unit spread, about zero."""
@@ -40,36 +38,39 @@ class Bars(Record):
         held_out: Moments,
         any_seed: Moments,
         truth: Truth,
-        surplus: float,
+        finite_ensemble: float,
         seed_factor: float,
         step: float,
         rng: np.random.Generator,
     ) -> Self:
-        """`surplus` is the share of the spread by which the held-out members are worse than all.
+        """`finite_ensemble` is the share of the spread by which the held-out members are worse than all.
 
         `seed_factor` multiplies what not knowing the seed costs among the tracked ones.
         """
         lengths, order = np.isfinite(truth.da).sum(axis=1), rng.permutation(len(truth.da))
         rows = np.concatenate([order[lengths[order] == each][:MAX_ROWS] for each in np.unique(lengths)])
-        y, censored = torch.tensor((truth.da[rows] - 0.5) / UNIT), torch.tensor(truth.censored[rows])
-        blended = _blended(Moments(*(each[rows] for each in held_out)))
-        none = np.zeros(len(rows))
-        sample = HeldOutRows(
-            TrainingSet(y, y, censored, 0), truth.groups[rows], torch.from_numpy(none), none, none == 0
+        predicted = _as_prediction(Moments(*(each[rows] for each in held_out)))
+        error = (truth.da[rows] - 0.5) / UNIT - predicted.mean.numpy()
+        sample = HeldOut(
+            error,
+            truth.censored[rows],
+            predicted,
+            finite_ensemble * predicted.within.numpy(),
+            truth.groups[rows],
         )
-        ones = np.ones((1, y.shape[1]))
-        calibration, checked = Calibration.fit(
-            blended, surplus * blended.doubt, ones, sample, ones[0] * step / UNIT, rng
-        )
+        ones = np.ones((1, error.shape[1]))
+        calibration, scales = Calibration.fit(sample, ones, ones[0] * step / UNIT, rng)
 
         exact = np.where(truth.censored, np.nan, truth.da)
         known, unknown = ((each.centre.numpy() - exact) for each in (held_out, any_seed))
-        misses = np.abs((exact[rows] - 0.5) / UNIT - checked.mean)
-        covered = misses <= checked.scale * special.stdtrit(calibration.dof, 0.95)
+        misses = np.where(sample.censored, np.nan, np.abs(error))
+        covered = misses <= scales * special.stdtrit(calibration.dof, 0.95)
         # Lower bounds alone can set no upper one.
         groups = np.array([len(np.unique(truth.groups[each])) for each in np.isfinite(exact).T])
         return cls(
-            calibration=calibration.model_copy(update={"groups": np.minimum(calibration.groups, groups)}),
+            calibration=calibration.model_copy(
+                update={"group_count": np.minimum(calibration.group_count, groups)}
+            ),
             any_seed=seed_factor * np.nan_to_num(_average(unknown**2 - known**2)).clip(min=0),
             mae=_average(np.abs(known)),
             coverage=_average(np.where(np.isnan(misses), np.nan, covered)),
@@ -82,9 +83,9 @@ class Bars(Record):
 
     def squared_scale(self, moments: Moments, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """And the part of it that is noise. `bins` says whose calibration each turn count takes."""
-        blended = _blended(moments.by_row())
-        squared = self.at(bins).squared_scale(blended, torch.zeros(len(blended.mean))) * UNIT**2
-        noise = squared * blended.noise / (blended.noise + blended.doubt + 1e-300)
+        predicted = _as_prediction(moments.by_row())
+        squared = self.at(bins).squared_scale(predicted, torch.zeros(len(predicted.mean))) * UNIT**2
+        noise = squared * predicted.noise / (predicted.noise + predicted.within + 1e-300)
         return squared.reshape_as(moments.centre).numpy(), noise.reshape_as(moments.centre).numpy()
 
 
@@ -93,8 +94,8 @@ def _average(values: np.ndarray) -> np.ndarray:
     return torch.from_numpy(values).nanmean(dim=0).numpy()
 
 
-def _blended(moments: Moments) -> Blended:
+def _as_prediction(moments: Moments) -> Prediction:
     centre, noise, spread = (each.double() for each in moments)
-    return Blended(
+    return Prediction(
         (centre - 0.5) / UNIT, noise[..., None] / UNIT**2, noise / UNIT**2, spread / UNIT**2, 0 * spread
     )

@@ -10,8 +10,7 @@ from caveat.aperture.rays import threshold_names
 from caveat.aperture.surrogate.data import ONLY_THRESHOLD
 from caveat.aperture.surrogate.model import ApertureModel
 from caveat.errors import CaveatError
-from caveat.files import PathLike
-from caveat.tables.frames import listing
+from caveat.io import PathLike, listing
 
 if TYPE_CHECKING:
     from caveat.aperture.study import Study
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 def confirm(
     model: ApertureModel,
     finalists: pd.DataFrame,
-    study: "Study | PathLike",
+    study: Study | PathLike,
     folder: PathLike,
     *,
     seeds: Sequence[int] | int = 4,

@@ -4,16 +4,14 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from caveat.aperture.results import Scan
 from caveat.errors import CaveatError
-from caveat.files import PathLike
-from caveat.tables.frames import find_column, listing, refuse_cells, to_numbers
-from caveat.tables.reading import read_table
+from caveat.io import PathLike, find_column, listing, read_table, refuse_cells, to_numbers
 
 LABELS = ("beam", "seed")
 TUNES = ("qx", "qy")
@@ -30,7 +28,7 @@ ONLY_THRESHOLD = "limit"
 CONFIGURATIONS_AT_ONCE = 200
 MAX_CELLS = 500_000_000
 
-Origin: TypeAlias = Scan | pd.DataFrame | PathLike
+type Origin = Scan | pd.DataFrame | PathLike
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class ApertureData:
     """Normalised, in metres: the one that σ refers to."""
 
     @classmethod
-    def read(cls, *sources: Origin, chosen: Sequence[Origin] = ()) -> "ApertureData":
+    def read(cls, *sources: Origin, chosen: Sequence[Origin] = ()) -> ApertureData:
         """Each source is a scan, its folder, or a table of settings, `angle`, `turns` and `da`.
 
         `chosen` are sources whose configurations are no random sample. They train, but do not calibrate.
@@ -148,7 +146,7 @@ class ApertureData:
         )
 
     @classmethod
-    def _joined(cls, parts: list["ApertureData"]) -> "ApertureData":
+    def _joined(cls, parts: list[ApertureData]) -> ApertureData:
         first, turns = parts[0], np.unique(np.concatenate([part.turns for part in parts]))
         for part in parts:
             pairs = {

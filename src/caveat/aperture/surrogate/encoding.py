@@ -10,7 +10,7 @@ from torch import Tensor
 
 from caveat.aperture.surrogate.data import EMITTANCE, TUNES, ApertureData
 from caveat.aperture.surrogate.hazard import ANY_SEED, OWN_COLUMNS, Hazards
-from caveat.records import Array, Record
+from caveat.io import Array, Record
 
 RAYS_AT_ONCE = 1024
 """Counting each member's."""

@@ -17,15 +17,10 @@ from caveat.aperture.surrogate.scaling import ScalingLaw
 from caveat.aperture.surrogate.state import MEAN, RAYS, ROUGH, SMALLEST, State, moments, rough_angles
 from caveat.aperture.surrogate.survival import Moments
 from caveat.errors import CaveatError
-from caveat.methods.learner import torch_generator
-from caveat.methods.masks import TrainingMasks
-from caveat.networks.body import Body
-from caveat.progress import Advance, stage
-from caveat.storage import Contents
+from caveat.io import Advance, stage
+from caveat.model import Contents
 from caveat.surrogate import Surrogate
-from caveat.training.data import TrainingSet
-from caveat.training.folds import Folds
-from caveat.training.loop import Schedule, train
+from caveat.training import Body, Folds, Schedule, TrainingMasks, TrainingSet, torch_generator, train
 
 MIN_GROUPS = 20
 """For a turn bin to be learned. Fewer could not support a 95 % interval, and the law serves better."""
@@ -90,13 +85,13 @@ def fit_state(data: ApertureData, steps: int | None, seed: int, device: str, pro
         unknown = held_out(
             calibrated, lambda members, x: quantities(members, x.index_fill(1, torch.tensor(0), ANY_SEED))
         )
-        step, surplus = _radial_step(da), 1 / REPEATS - 1 / len(left_out)
+        step, finite_ensemble = _radial_step(da), 1 / REPEATS - 1 / len(left_out)
         bars = {
             name: Bars.fit(
                 known[name].by_row(),
                 unknown[name].by_row(),
                 truth,
-                surplus,
+                finite_ensemble,
                 _new_seed_factor(_seed_count(data)),
                 step * (name in (RAYS, SMALLEST)),
                 rng,

@@ -15,8 +15,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
-from caveat.networks import Members
-from caveat.networks.body import Body, Dropout, no_dropout, point_estimates, product
+from caveat.training import Body, Dropout, Members, no_dropout, point_estimates, product
 
 ORDER = 5
 """Of the highest resonance m·Qx + n·Qy = p that the network is told of."""

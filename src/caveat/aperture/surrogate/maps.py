@@ -11,10 +11,9 @@ from matplotlib.axes import Axes
 from caveat.aperture.surrogate.data import TUNES
 from caveat.aperture.surrogate.model import ApertureModel
 from caveat.errors import CaveatError
-from caveat.estimate import DEFAULT_LEVEL
+from caveat.estimate import DEFAULT_LEVEL, UNRELIABLE
+from caveat.io import listing
 from caveat.report.page import Page
-from caveat.tables.frames import listing
-from caveat.verdicts import UNRELIABLE
 
 MAX_POINTS = 1001
 LABELS = {"da_mean_pred": "mean aperture (σ)", "da_mean_std": "its standard deviation (σ)"}

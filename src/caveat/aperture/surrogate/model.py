@@ -13,13 +13,12 @@ from caveat.aperture.surrogate.fitting import fit_state
 from caveat.aperture.surrogate.prediction import predict_surface
 from caveat.aperture.surrogate.queries import read_emittances, read_settings, read_turns
 from caveat.aperture.surrogate.state import MEAN, RAYS, SMALLEST, State
+from caveat.aperture.surrogate.storage import APERTURE_FILE
 from caveat.aperture.surrogate.surface import Surface
 from caveat.errors import CaveatError
-from caveat.files import PathLike
-from caveat.storage import read_record, write_record
+from caveat.io import PathLike
 from caveat.surrogate import Surrogate
 
-FORMAT, FORMAT_VERSION = "caveat-aperture", 1
 MAX_VALUES = 50_000_000
 
 
@@ -48,10 +47,10 @@ class ApertureModel:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        return cls(read_record(path, State, FORMAT, FORMAT_VERSION))
+        return cls(APERTURE_FILE.read(path))
 
     def save(self, path: PathLike) -> None:
-        write_record(path, self.state, FORMAT, FORMAT_VERSION)
+        APERTURE_FILE.write(path, self.state)
 
     def predict(
         self,
@@ -88,7 +87,7 @@ class ApertureModel:
     def scores(self) -> pd.DataFrame:
         """On held-out settings, by turn bin: the MAE in σ, and the coverage of the 90 % interval."""
         state = self.state
-        table = {"turns": state.turns, "settings": state.bars[MEAN].calibration.groups}
+        table = {"turns": state.turns, "settings": state.bars[MEAN].calibration.group_count}
         for name, label in {RAYS: "ray", MEAN: "mean", SMALLEST: "smallest"}.items():
             table[f"{label} MAE"] = state.bars[name].mae * state.encoding.radius
             table[f"{label} coverage"] = state.bars[name].coverage

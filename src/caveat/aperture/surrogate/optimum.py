@@ -12,9 +12,8 @@ from caveat.aperture.surrogate.confirmation import confirm, ranked
 from caveat.aperture.surrogate.maps import Where, check_where
 from caveat.aperture.surrogate.model import ApertureModel
 from caveat.errors import CaveatError
-from caveat.estimate import DEFAULT_LEVEL
-from caveat.files import PathLike
-from caveat.verdicts import UNRELIABLE, VERDICTS
+from caveat.estimate import DEFAULT_LEVEL, UNRELIABLE, VERDICTS
+from caveat.io import PathLike
 
 if TYPE_CHECKING:
     from caveat.aperture.study import Study
@@ -38,7 +37,7 @@ def optimise(
     level: float = DEFAULT_LEVEL,
     finalists: int = 8,
     random_state: int = 0,
-    study: "Study | PathLike | None" = None,
+    study: Study | PathLike | None = None,
     folder: PathLike | None = None,
     tracked_seeds: int = 4,
     **running: Any,

@@ -7,8 +7,7 @@ from caveat.aperture.surrogate.data import TUNES, ApertureData
 from caveat.aperture.surrogate.maps import add_tune_map, tune_map
 from caveat.aperture.surrogate.model import ApertureModel
 from caveat.report.page import Page
-from caveat.studies.comparison.page import add_comparison
-from caveat.studies.comparison.result import Comparison, as_text
+from caveat.studies import Comparison, add_comparison, as_text
 
 PUBLISHED = pd.DataFrame(
     [

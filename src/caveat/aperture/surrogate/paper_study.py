@@ -19,13 +19,9 @@ from caveat.aperture.surrogate.paper import HELD_ROWS, PaperRows, ray_rows
 from caveat.aperture.surrogate.paper_page import study_page
 from caveat.aperture.surrogate.scores import ray_scores
 from caveat.errors import CaveatError
-from caveat.files import PathLike
-from caveat.folders import work_folder
-from caveat.studies.comparison.result import Comparison
-from caveat.studies.comparison.run import compare
-from caveat.studies.saved import table_once
+from caveat.io import PathLike, work_folder, write_table
+from caveat.studies import Comparison, compare, table_once
 from caveat.surrogate import Surrogate, load
-from caveat.tables.writing import write_table
 
 FORMAT_VERSION = 1
 MIN_SETTINGS = 50

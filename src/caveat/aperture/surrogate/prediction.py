@@ -5,12 +5,11 @@ import pandas as pd
 
 from caveat.aperture.surrogate.data import TUNES
 from caveat.aperture.surrogate.emittance import emittance_factor
-from caveat.aperture.surrogate.hazard import ANY_SEED, CELLS, Hazards
+from caveat.aperture.surrogate.hazard import ANY_SEED, CELLS
 from caveat.aperture.surrogate.state import MEAN, RAYS, ROUGH, SMALLEST, State, moments, rough_angles
 from caveat.aperture.surrogate.surface import Band, Surface
 from caveat.aperture.surrogate.survival import Moments
-from caveat.estimate import Estimate
-from caveat.verdicts import EXTRAPOLATED, TRUSTED, UNRELIABLE
+from caveat.estimate import EXTRAPOLATED, TRUSTED, UNRELIABLE, Estimate
 
 BETWEEN_BINS = 0.25
 """The error midway between two turn bins, as a share of the fall from one to the other."""
@@ -30,7 +29,6 @@ def predict_surface(
     rough: bool,
 ) -> Surface:
     """`scouted` is a scout's estimate for each of `turns`, and `emittances` is (configurations, 2)."""
-    assert isinstance(state.network, Hazards)
     encoding, last = state.encoding, state.turns[-1]
     angles = rough_angles(state.angles) if rough else state.angles
     factors = emittance_factor(angles, state.emittance, emittances[:, :1], emittances[:, 1:])
@@ -82,7 +80,7 @@ def predict_surface(
             noise_share=(noise / squared).reshape(-1, len(turns)),
             dof=calibration.dof,
             log=np.zeros(len(turns), bool),
-            groups=calibration.groups,
+            group_count=calibration.group_count,
             trust=trust[:, turns.argmax()].repeat(copies),
             trust_reason=reasons[:, turns.argmax()].repeat(copies),
             index=pd.RangeIndex(len(settings) * copies),

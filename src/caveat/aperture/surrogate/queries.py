@@ -8,7 +8,7 @@ import pandas as pd
 
 from caveat.aperture.surrogate.data import EMITTANCES, LARGEST_EMITTANCE, whole_if_label
 from caveat.errors import CaveatError
-from caveat.tables.frames import find_column, refuse_cells, to_numbers
+from caveat.io import find_column, refuse_cells, to_numbers
 
 MAX_TURNS = 10**12
 

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from caveat.records import Record
+from caveat.io import Record
 
 WINDOW = 10.001
 """The law is fitted on this ratio of turns, up to the last. Earlier losses follow other rules."""

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from caveat.analysis import COVERAGE_LEVELS
 from caveat.aperture.surrogate.data import ApertureData
 from caveat.aperture.surrogate.model import ApertureModel
-from caveat.metrics import COVERAGE_LEVELS
-from caveat.studies.comparison.result import DEFAULT
-from caveat.studies.comparison.scores import coverages, means_with_errors
+from caveat.studies import DEFAULT, coverages, means_with_errors
 
 
 def ray_scores(

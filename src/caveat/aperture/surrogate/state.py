@@ -1,6 +1,7 @@
 """All that a fitted aperture model holds, and how its network's answers become each quantity."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -12,9 +13,9 @@ from caveat.aperture.surrogate.encoding import Encoding, log_survivals
 from caveat.aperture.surrogate.hazard import Hazards
 from caveat.aperture.surrogate.scaling import ScalingLaw
 from caveat.aperture.surrogate.survival import Moments
-from caveat.methods.ensemble import StoredNetwork
-from caveat.records import Array, Record
-from caveat.storage import Contents
+from caveat.io import Array, Record
+from caveat.model import Contents
+from caveat.training import stored_as
 
 RAYS, MEAN, SMALLEST, ROUGH = "rays", "mean", "smallest", "rough mean"
 ROUGH_ANGLES = 5
@@ -23,7 +24,7 @@ ROUGH_ANGLES = 5
 
 class State(Record):
     encoding: Encoding
-    network: StoredNetwork
+    network: Annotated[Hazards, stored_as(Hazards)]
     angles: Array
     turns: Array
     threshold: str

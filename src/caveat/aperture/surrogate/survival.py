@@ -18,7 +18,7 @@ class Moments(NamedTuple):
     spread: Tensor
     """The variance between the members."""
 
-    def by_row(self) -> "Moments":
+    def by_row(self) -> Moments:
         return Moments(*(each.flatten(0, -2) for each in self))
 
 

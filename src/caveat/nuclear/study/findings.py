@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from caveat.estimate import ONE_SIGMA
 from caveat.nuclear.study.plan import DEFAULT, PARABOLA
-from caveat.studies.saved import Fit
+from caveat.studies import Fit
 from caveat.surrogate import Surrogate
+from caveat.uncertainty import ONE_SIGMA
 
 METHODS = ("constant", "epochs", "bootstrap", "dropout", DEFAULT)
 CHAINS = {"Ca": 20, "Pb": 82}

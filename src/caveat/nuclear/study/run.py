@@ -6,15 +6,12 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from caveat.errors import CaveatError
-from caveat.files import PathLike
-from caveat.folders import work_folder
+from caveat.io import PathLike, stage, work_folder, write_table
 from caveat.nuclear.study.findings import Findings
 from caveat.nuclear.study.page import study_page
 from caveat.nuclear.study.plan import SIZES, Job, Size, model_charts, plan_jobs
-from caveat.progress import stage
-from caveat.studies.saved import Fit, fingerprint, fit_once
+from caveat.studies import Fit, fingerprint, fit_once
 from caveat.surrogate import Surrogate
-from caveat.tables.writing import write_table
 
 FORMAT_VERSION = 1
 

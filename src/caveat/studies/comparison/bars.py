@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from caveat.metrics import COVERAGE_LEVELS
-from caveat.progress import Advance, ignore
+from caveat.analysis.metrics import COVERAGE_LEVELS
+from caveat.io.progress import Advance, ignore
 from caveat.surrogate import Surrogate
 
 HELD_VALUES = 2**23

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from caveat.augmentation import Augment
 from caveat.errors import CaveatError
-from caveat.methods import search
-from caveat.methods.architecture import USUAL_DROPOUT
+from caveat.io.progress import Advance, stage
+from caveat.methods.published import search
+from caveat.methods.published.architecture import USUAL_DROPOUT
 from caveat.methods.recipe import DROPPED, Measure
-from caveat.progress import Advance, stage
+from caveat.model.augmentation import Augment
 from caveat.studies.comparison.bars import against_error, estimate_bars, member_bars, with_gaussian_intervals
 from caveat.studies.comparison.result import DEFAULT, Comparison
 from caveat.studies.comparison.split import Split

@@ -56,7 +56,7 @@ class Comparison:
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     paired = [name for name in table if f"± {name}" in table]
-    texts = {name: list(map(_beside_error, table[name], table[f"± {name}"])) for name in paired}
+    texts = {name: list(map(_beside_error, table[name], table[f"± {name}"], strict=True)) for name in paired}
     return table.assign(**texts).drop(columns=[f"± {name}" for name in paired])
 
 

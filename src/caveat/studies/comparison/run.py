@@ -6,13 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from caveat.augmentation import Augment
 from caveat.errors import CaveatError
-from caveat.files import PathLike
-from caveat.folders import work_folder
-from caveat.methods.search import SEARCH_ROWS
+from caveat.io.files import PathLike
+from caveat.io.folders import work_folder
+from caveat.io.frames import find_column, listing
+from caveat.io.writing import write_table
+from caveat.methods.published.search import SEARCH_ROWS
+from caveat.model.arguments import FitArguments
+from caveat.model.augmentation import Augment
 from caveat.options import Options
-from caveat.preparation import Source
 from caveat.report.page import Page
 from caveat.studies.comparison.contest import Contest
 from caveat.studies.comparison.page import add_comparison
@@ -21,8 +23,6 @@ from caveat.studies.comparison.scores import ERRORS
 from caveat.studies.comparison.split import Split
 from caveat.studies.saved import fingerprint
 from caveat.surrogate import Surrogate
-from caveat.tables.frames import find_column, listing
-from caveat.tables.writing import write_table
 
 FORMAT_VERSION = 1
 OF_TABLE = ("features", "baseline", "inputs", "categorical", "log_target", "device")
@@ -92,7 +92,7 @@ def compare(
     mixed = Surrogate("mixed", members=members, passes=passes, **of_table, **of_network)
     checked = Options.check(mixed.get_params(deep=False))
 
-    split = Split.of(Source.of(X, y, groups, censored, representative), checked)
+    split = Split.of(FitArguments.of(X, y, groups, censored, representative), checked)
     by = None if by is None else find_column(split.source.frame, by)
     settings = {
         "comparison": FORMAT_VERSION,

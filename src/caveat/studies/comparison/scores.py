@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import pandas as pd
 
-from caveat.methods.search import agreement
-from caveat.metrics import COVERAGE_LEVELS, interval_score
+from caveat.analysis.metrics import COVERAGE_LEVELS, interval_score
+from caveat.methods.published.search import agreement
 from caveat.studies.comparison.bars import against_error
 from caveat.studies.comparison.split import SCORED
 

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from caveat.errors import CaveatError
+from caveat.model.arguments import FitArguments
+from caveat.model.preparation import Prepared
 from caveat.options import Options
-from caveat.preparation import Prepared, Source
 
 SCORED = ("validation", "test")
 MIN_GROUPS = 50
@@ -19,18 +20,18 @@ MAX_SCORED_ROWS = 20_000
 
 @dataclass(frozen=True)
 class Split:
-    source: Source
+    source: FitArguments
     y: np.ndarray
     exact: np.ndarray
     groups: np.ndarray
     part: np.ndarray
 
     @classmethod
-    def of(cls, source: Source, options: Options) -> Self:
+    def of(cls, source: FitArguments, options: Options) -> Self:
         """The groups are those of a fit: the user's, joined wherever inputs are equal."""
         if source.outputs.shape[1] != 1:
             raise CaveatError(f"A comparison is of one target; got {source.outputs.shape[1]}.")
-        table = Prepared.of(source, options, None)
+        table = Prepared.of(source, options)
         values, ids = np.full(len(source.frame), np.nan), np.full(len(source.frame), -1)
         exact = np.zeros(len(ids), bool)
         values[table.rows], ids[table.rows] = table.y[:, 0], table.task.folds.groups

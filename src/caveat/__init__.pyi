@@ -1,0 +1,12 @@
+from .campaigns.campaign import Campaign as Campaign
+from .campaigns.command import Command as Command
+from .campaigns.status import read_status as read_status
+from .errors import CaveatError as CaveatError
+from .errors import CaveatWarning as CaveatWarning
+from .estimate import Estimate as Estimate
+from .io.reading.table import read_table as read_table
+from .report.model_page import make_report as make_report
+from .studies.comparison.run import compare as compare
+from .studies.tuning import tune as tune
+from .surrogate import Surrogate as Surrogate
+from .surrogate import load as load

@@ -1,0 +1,1 @@
+from .metrics import COVERAGE_LEVELS as COVERAGE_LEVELS

@@ -1,0 +1,5 @@
+"""Campaigns: simulate, learn, and choose what to simulate next."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

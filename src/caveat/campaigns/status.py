@@ -1,0 +1,86 @@
+"""How a campaign stands. Any process may ask while it runs."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from caveat.campaigns.ledger import BUDGETED, START, WAITING, Ledger
+from caveat.io.files import PathLike
+from caveat.io.folders import LOCK
+
+STATE, CURVE = "state.json", "curve.json"
+CURVE_COLUMNS = ["round", "simulations", "rows", "target", "rmse", "rmse_error", "coverage", "checks"]
+REASONS_SHOWN = 5
+
+
+@dataclass(frozen=True, repr=False)
+class Status:
+    state: str
+    """"running", "interrupted", "not started", or why it ended."""
+    budget: int
+    results: pd.DataFrame
+    """A row for each point: inputs, targets, `origin`, `status`, `reason`, and any other outputs."""
+    curve: pd.DataFrame
+    """A row for each round and target: RMSE, its standard error, and coverage at 90 %, on the check rows."""
+
+    @property
+    def spent(self) -> int:
+        return spent(self.results[self.results.status != WAITING])
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return dict(self.results.status[self.results.origin != START].value_counts())
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        """The commonest reasons."""
+        failed = self.results[~self.results.status.isin(["done", WAITING]) & (self.results.origin != START)]
+        return failed[["status", "reason"]].value_counts().head(REASONS_SHOWN).reset_index()
+
+    def headline(self) -> str:
+        counts = ", ".join(f"{count:,} {status}" for status, count in self.counts.items())
+        return (
+            f"{self.state.capitalize()}: {self.spent:,} of {self.budget:,} simulations"
+            + f" ({counts})" * bool(counts)
+            + "."
+        )
+
+    def latest(self) -> list[str]:
+        return [
+            f"{line.target}: RMSE {line.rmse:.3g} ± {line.rmse_error:.2g} on {line.checks} random rows, "
+            f"{100 * line.coverage:.0f} % of them inside the 90 % interval."
+            for line in self.curve[self.curve["round"] == self.curve["round"].max()].itertuples()
+        ]
+
+    def __repr__(self) -> str:
+        lines = [
+            self.headline(),
+            *(f"{count} × {status}: {reason}" for status, reason, count in self.failures.values),
+        ]
+        if len(self.curve):
+            lines += ["", self.curve.to_string(index=False, float_format="{:.3g}".format)]
+        return "\n".join(lines)
+
+
+def read_status(folder: PathLike) -> Status:
+    """Of the campaign in `folder`, from its files alone."""
+    ledger = Ledger(folder)
+    stored = ledger.read(STATE, {"state": "not started", "budget": 0})
+    state = "interrupted" if stored["state"] == "running" and not _is_held(ledger.folder) else stored["state"]
+    return Status(
+        state, stored["budget"], ledger.table(), pd.DataFrame(ledger.read(CURVE), columns=CURVE_COLUMNS)
+    )
+
+
+def spent(table: pd.DataFrame) -> int:
+    return int(table.origin.isin(BUDGETED).sum())
+
+
+def _is_held(folder: Path) -> bool:
+    # Someone who may not write to the folder cannot try its lock, and takes the stored state on trust.
+    with suppress(Timeout, OSError), FileLock(folder / LOCK, blocking=False):
+        return False
+    return True

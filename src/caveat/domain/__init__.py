@@ -1,0 +1,1 @@
+"""The applicability domain: where the training data are. It needs no trained model."""

@@ -1,0 +1,5 @@
+"""Tables, stored records and other files, and progress on the terminal."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

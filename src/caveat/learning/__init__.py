@@ -1,1 +1,0 @@
-"""Campaigns: simulate, learn, and choose what to simulate next."""

@@ -1,0 +1,1 @@
+"""Perceptrons that are trained by gradient steps."""

@@ -1,0 +1,1 @@
+"""The papers' methods and networks, and the user's own module."""

@@ -1,0 +1,1 @@
+"""Small networks that are fitted to convergence by Levenberg–Marquardt."""

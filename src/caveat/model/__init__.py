@@ -1,0 +1,5 @@
+"""A fit from end to end, the fitted state, and its file."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,166 @@
+"""From the user's tables to a training task: checks, encodings, groups and folds."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+
+from caveat.encoding.columns import Columns
+from caveat.encoding.formulas import names_in
+from caveat.encoding.groups import join_groups
+from caveat.encoding.inputs import Cells, InputEncoder, with_features
+from caveat.encoding.repeats import find_designs, find_originals
+from caveat.encoding.targets import TargetEncoder, baseline_terms, read_targets
+from caveat.errors import CaveatError
+from caveat.io.frames import (
+    find_column,
+    find_columns,
+    refuse_cells,
+    to_numbers,
+)
+from caveat.methods.learner import Task
+from caveat.model.arguments import FitArguments, read_censored, read_groups, read_representative
+from caveat.model.simulated import Simulated
+from caveat.options import Options, for_each_target
+from caveat.training.data import TrainingSet
+from caveat.training.folds import Folds
+
+MIN_GROUPS = 3
+FLOAT64_ROWS = 100_000
+"""Only the gradient-trained networks see a larger table, and they work in float32."""
+ENCODED_AT_ONCE = 100_000
+OUTLIER = 50.0
+"""In units of the range that holds four fifths of a column."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The rows that have a target."""
+
+    source: FitArguments
+    cells: Cells
+    inputs: InputEncoder
+    targets: TargetEncoder
+    y: np.ndarray
+    terms: np.ndarray
+    rows: np.ndarray
+    """Their positions in the user's table."""
+    designs: np.ndarray
+    task: Task
+    samples: np.ndarray
+    """(rows, samples): whether each is part of a random sample of the rows that will be asked about."""
+
+    @property
+    def representative(self) -> np.ndarray:
+        """The first sample, which every reported figure is of."""
+        return self.samples[:, 0]
+
+    @classmethod
+    def of(cls, source: FitArguments, options: Options) -> Self:
+        frame, outputs = source.frame, source.outputs
+        y = read_targets(outputs)
+        for name, count in zip(outputs, np.isfinite(y).sum(axis=0), strict=True):
+            if count < MIN_GROUPS:
+                raise CaveatError(
+                    f"A target needs {MIN_GROUPS} finite values or more; got {count} sample(s) in {name!r}."
+                )
+        rows = np.flatnonzero(np.isfinite(y).any(axis=1))
+        bounds = read_censored(source.censored, y.shape, rows) & np.isfinite(y[rows])
+        named = None if source.groups is None else read_groups(source.groups, rows)
+        if len(rows) < len(y):
+            frame, y = frame.iloc[rows], y[rows]
+
+        columns = _infer_columns(frame, y, rows, options)
+        for name in set(columns.numbers) & set(outputs):
+            if np.array_equal(to_numbers(frame[name]), y[:, outputs.columns.get_loc(name)]):
+                raise CaveatError(f"A target must not be an input too; got {name!r} in both X and y.")
+        cells = Cells.read(frame, columns)
+        inputs = InputEncoder.fit(cells, columns, options.features or {}, rows)
+        x = torch.empty(
+            len(y), inputs.width, dtype=torch.float64 if len(y) <= FLOAT64_ROWS else torch.float32
+        )
+        for start in range(0, len(y), ENCODED_AT_ONCE):
+            x[start : start + ENCODED_AT_ONCE] = inputs.encode(
+                cells.rows(slice(start, start + ENCODED_AT_ONCE))
+            )
+
+        baseline = options.baseline or []
+        terms = baseline_terms(baseline, with_features(cells, inputs.features), len(y))
+        for expression, term in zip(baseline, terms.T[1:], strict=True):
+            refuse_cells(
+                pd.Series(term, name=expression), ~np.isfinite(term), "A baseline term must be finite", rows
+            )
+        names = list(outputs)
+        log = for_each_target(options.log_target, names, "log_target")
+        targets = TargetEncoder.fit(names, y, x.numpy(), terms, baseline, log)
+
+        designs = find_designs(x.numpy())
+        joined = designs if named is None else join_groups(designs, named)
+        _check_groups(joined, y, bounds, names)
+        data = TrainingSet(
+            x, torch.from_numpy(targets.encode(y, terms)), torch.from_numpy(bounds), len(inputs.scaled)
+        )
+        seed = np.random.SeedSequence(options.random_state).generate_state(1).item()
+        samples = read_representative(source, rows)
+        if not samples[:, 0].all():
+            _check_groups(joined, np.where(samples[:, :1], y, np.nan), bounds, names, "representative ")
+        task = plan_task(data, designs, joined, samples, seed)
+        return cls(source, cells, inputs, targets, y, terms, rows, designs, task, samples)
+
+    def simulated(self) -> Simulated:
+        whole = len(self.rows) == len(self.source.frame)
+        cells = self.cells if whole else Cells.read(self.source.frame, self.inputs.columns)
+        return Simulated.of(cells, self.inputs, self.rows, self.task.folds)
+
+    def outliers(self) -> list[str]:
+        """Each column's furthest value, if it dwarfs the rest: often a code for a failure, like −9999."""
+        data, numbers = self.task.data, self.inputs.columns.numbers
+        columns = [
+            (name, data.x[:, j].numpy(), self.cells.numbers[name].numpy()) for j, name in enumerate(numbers)
+        ]
+        columns += zip(self.targets.names, data.y.numpy().T, self.y.T, strict=True)
+        found = []
+        for name, encoded, given in columns:
+            low, high = np.nanquantile(encoded[:: 1 + len(encoded) // ENCODED_AT_ONCE], [0.1, 0.9])
+            row = np.nanargmax(np.abs(encoded - (low + high) / 2))
+            if abs(encoded[row] - (low + high) / 2) > OUTLIER * (high - low) > 0:
+                found.append(f"{name} = {given[row]:g} in data row {self.rows[row] + 1}")
+        return found
+
+
+def plan_task(
+    data: TrainingSet, designs: np.ndarray, groups: np.ndarray, samples: np.ndarray, seed: int
+) -> Task:
+    known = ~data.y.isnan().numpy()
+    if not samples.all():
+        known = np.hstack([known, *(known & sample[:, None] for sample in samples.T)])
+    return Task(data, Folds.plan(groups, known, seed), find_originals(designs, data.y.numpy()))
+
+
+def _infer_columns(frame: pd.DataFrame, y: np.ndarray, rows: np.ndarray, options: Options) -> Columns:
+    chosen = [find_column(frame, name) for name in options.inputs or []]
+    categorical = set(find_columns(frame, options.categorical or []))
+    formulas = [*(options.features or {}).values(), *(options.baseline or [])]
+    kept = set(chosen).union(*map(names_in, formulas))
+    columns = Columns.infer(
+        frame[list(dict.fromkeys(chosen))] if chosen else frame, y, rows, categorical, kept
+    )
+    if not columns.numbers and all(len(labels) < 2 for labels in columns.categories.values()):
+        unused = {**dict.fromkeys([*columns.constants, *columns.categories], "constant"), **columns.left_out}
+        found = ", ".join(f"{name} ({reason})" for name, reason in unused.items()) or "no input columns"
+        raise CaveatError(f"A fit needs an input that varies; got {found}.")
+    return columns
+
+
+def _check_groups(
+    groups: np.ndarray, y: np.ndarray, censored: np.ndarray, names: list[str], kind: str = ""
+) -> None:
+    for name, exact in zip(names, (np.isfinite(y) & ~censored).T, strict=True):
+        count = np.count_nonzero(np.bincount(groups[exact]))
+        if count < MIN_GROUPS:
+            raise CaveatError(
+                f"Error bars need exact values in {MIN_GROUPS} or more {kind}groups or distinct rows; "
+                f"got {count} for {name!r}."
+            )

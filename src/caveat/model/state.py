@@ -1,0 +1,212 @@
+"""A fitted surrogate's whole state, and the one path from a table of inputs to an estimate."""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from caveat._util.logarithm import in_units
+from caveat._util.numbers import is_finite
+from caveat._util.position import Position
+from caveat.domain.applicability import ApplicabilityDomain
+from caveat.domain.explain import explain_outside
+from caveat.domain.points import as_points
+from caveat.encoding.inputs import Block, Cells, InputEncoder
+from caveat.encoding.targets import TargetEncoder
+from caveat.errors import CaveatError
+from caveat.estimate import Estimate
+from caveat.io.frames import as_frame, has_names, listing
+from caveat.io.records import Array, Record
+from caveat.methods.ensemble import Ensemble
+from caveat.model.simulated import Simulated
+from caveat.model.summary import Summary
+from caveat.model.verdicts import (
+    Finding,
+    Rehearsed,
+    find_missing,
+    find_outside,
+    find_unseen,
+    flagged,
+    put_in_words,
+    unreliable,
+)
+from caveat.uncertainty.calibration import Calibration
+from caveat.uncertainty.configurations import NewConfigurations
+from caveat.uncertainty.student_t import StudentT
+from caveat.uncertainty.widening import Widening
+
+EPSILON = 2.0**-52
+ROWS_AT_ONCE = 1024
+"""With more, the networks' activations leave the cache; with fewer, the cost of each call shows."""
+
+
+class HeldOutSample(Record):
+    """Kept so that a function of the outputs can be calibrated later. Log targets are logarithms here."""
+
+    numbers: dict[str, Array]
+    truth: Array
+    centre: Array
+    scale: Array
+    groups: Array
+
+
+class Forecast(NamedTuple):
+    distribution: StudentT[Tensor]
+    noise_share: Tensor
+    findings: list[Finding]
+
+
+class Model(Record):
+    columns: list[str]
+    """Every column that `fit` was given, in order."""
+    named: bool
+    flat: bool
+    inputs: InputEncoder
+    targets: TargetEncoder
+    ensemble: Ensemble
+    calibration: Calibration
+    domain: ApplicabilityDomain
+    rehearsed: Rehearsed
+    widening: Widening | None
+    configurations: NewConfigurations | None
+    sample: HeldOutSample
+    summary: Summary
+    simulated: Simulated
+
+    def frame(self, rows: object) -> pd.DataFrame:
+        """Columns are matched by name where both sides have names, and otherwise by position."""
+        frame = as_frame(rows, "x")
+        if has_names(rows) and (self.named or set(self.inputs.columns.needed) <= set(frame.columns)):
+            return frame
+        if frame.shape[1] != len(self.columns):
+            raise CaveatError(
+                f"X has {frame.shape[1]} features, but Surrogate is expecting {len(self.columns)} "
+                f"features as input: {listing(self.columns)}."
+            )
+        return frame.set_axis(self.columns, axis=1)
+
+    def read_plain(self, rows: object) -> Cells | None:
+        """A plain matrix of numbers; else None. Making a frame of one row takes as long as its estimate."""
+        values = np.asarray(rows) if isinstance(rows, list | tuple) else rows
+        if type(values) is not np.ndarray or values.dtype.kind not in "iuf" or self.inputs.columns.categories:
+            return None
+        fits = values.shape[1:] == (len(self.columns),) and len(values) > 0
+        return Cells.of_numbers(values, self.columns, self.inputs.columns) if fits else None
+
+    def estimate(self, cells: Cells, index: pd.Index) -> Estimate:
+        """Memory beyond the result does not grow with the number of rows."""
+        shape = (len(cells), len(self.targets.names))
+        (centre, scale, noise_share), (trust, reasons) = (
+            np.empty((3, *shape)),
+            np.empty((2, len(cells)), object),
+        )
+        self.warm_up()
+        with torch.inference_mode():
+            for rows, block in self._blocks(cells):
+                found, share, findings = self.forecast(block)
+                centre[rows], scale[rows] = found.centre.numpy(), found.scale.numpy()
+                noise_share[rows], (trust[rows], reasons[rows]) = share.numpy(), put_in_words(findings)
+        return Estimate(
+            targets=self.targets.names,
+            dof=self.calibration.dof,
+            log=self.targets.log,
+            group_count=self.calibration.group_count,
+            index=index,
+            flat=self.flat,
+            centre=centre,
+            scale=scale,
+            noise_share=noise_share,
+            trust=trust,
+            trust_reason=reasons,
+        )
+
+    def mean(self, cells: Cells) -> np.ndarray:
+        """That of `estimate`, (rows, targets), without the bars and verdicts that are most of its cost."""
+        centre, domain = np.empty((len(cells), len(self.targets.names))), self.domain.whole
+        self.warm_up()
+        with torch.inference_mode():
+            for rows, block in self._blocks(cells):
+                x, baseline, missing, undefined = self._encode(block)
+                off_levels = (
+                    domain.locate(as_points(x, self.inputs)).off_levels if domain.support.has_holes else None
+                )
+                found = self.targets.decode(self.ensemble.mean(x, off_levels), baseline)
+                centre[rows] = torch.where(flagged(missing + undefined)[:, None], torch.nan, found).numpy()
+        return in_units(centre, self.targets.log)
+
+    def forecast(self, block: Block) -> Forecast:
+        """Tensor code that never branches on a value, so that it also serves gradients and the ONNX graph."""
+        x, baseline, missing, undefined = self._encode(block)
+        unseen = find_unseen(block, self.inputs.columns, self.domain.categories)
+        points = as_points(x, self.inputs)
+        positions = [region.locate(points) for region in self.domain.regions]
+        off_levels = positions[0].off_levels if self.domain.whole.support.has_holes else None
+        blended, off_grid = self.ensemble.predict(x, off_levels)
+        inside = self.calibration.squared_scale(blended, positions[0].sparsity)
+        squared = self._widened(inside + off_grid, positions)
+        if self.configurations is not None:
+            squared = squared + self.configurations.squared_scale(points)
+        if unseen:
+            # Nothing is known of such a row, so its bar is at least the spread of the whole target.
+            squared = squared + flagged(unseen)[:, None].double()
+
+        blank, centre = flagged(missing + undefined)[:, None], self.targets.decode(blended.mean, baseline)
+        scale = torch.maximum(self.targets.decode(squared.sqrt()), EPSILON * centre.abs())
+        findings = missing + unseen + undefined
+        for index, position in enumerate(positions):
+            findings += find_outside(
+                position, self.rehearsed, partial(self._where, index, block, points, position)
+            )
+        centre, scale = (torch.where(blank, torch.nan, field) for field in (centre, scale))
+        distribution = StudentT(
+            centre, scale, self.calibration.dof, self.targets.log, self.calibration.group_count
+        )
+        return Forecast(distribution, self.calibration.noise(blended, inside) / squared, findings)
+
+    def warm_up(self) -> None:
+        """Parts work out constants on first use, which must not be while tracing or in inference mode."""
+        _ = self._warm
+
+    @cached_property
+    def _warm(self) -> bool:
+        columns = self.inputs.columns
+        with torch.inference_mode(False), torch.no_grad():
+            numbers = torch.ones(1, len(columns.numbers) + len(columns.constants), dtype=torch.float64)
+            self.forecast(Block(numbers, torch.zeros(1, len(columns.categories), dtype=torch.int64)))
+        return True
+
+    def _blocks(self, cells: Cells) -> Iterator[tuple[slice, Block]]:
+        for start in range(0, len(cells), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            yield rows, (cells if len(cells) <= ROWS_AT_ONCE else cells.rows(rows)).block(self.inputs.columns)
+
+    def _encode(self, block: Block) -> tuple[Tensor, Tensor, list[Finding], list[Finding]]:
+        """The networks' inputs, the baseline, and the rows that lack an input or a derived value."""
+        x, baseline = self.inputs.encode_block(block), self.targets.baseline_at(block, self.inputs)
+        undefined = []
+        if self.inputs.features or self.targets.baseline:
+            rows = ~(is_finite(x).all(dim=1) & is_finite(baseline).all(dim=-1))
+            undefined = [unreliable(rows, "a derived feature or the baseline is not finite for these inputs")]
+        return torch.where(x.isnan(), 0.0, x), baseline, find_missing(block, self.inputs.columns), undefined
+
+    def _widened(self, own: Tensor, positions: list[Position]) -> Tensor:
+        if self.widening is None:
+            return own
+        squared = self.widening.widen(positions[0], own)
+        for region, position in zip(self.domain.regions[1:], positions[1:], strict=True):
+            within = torch.from_numpy(np.isin(range(len(self.targets.names)), region.targets))
+            squared = torch.where(within, self.widening.widen(position, own), squared)
+        return squared
+
+    def _where(
+        self, index: int, block: Block, points: Tensor, position: Position, rows: np.ndarray
+    ) -> np.ndarray:
+        """Any region but the first is that of some targets only, and names them."""
+        region = self.domain.regions[index]
+        phrases = explain_outside(rows, block.numbers, points, position, self.inputs, region)
+        names = [self.targets.names[target] for target in region.targets] if index else []
+        return f"for {listing(names, 3)}, " + phrases if names else phrases

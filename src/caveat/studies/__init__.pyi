@@ -1,0 +1,11 @@
+from .comparison.page import add_comparison as add_comparison
+from .comparison.result import DEFAULT as DEFAULT
+from .comparison.result import Comparison as Comparison
+from .comparison.result import as_text as as_text
+from .comparison.run import compare as compare
+from .comparison.scores import coverages as coverages
+from .comparison.scores import means_with_errors as means_with_errors
+from .saved import Fit as Fit
+from .saved import fingerprint as fingerprint
+from .saved import fit_once as fit_once
+from .saved import table_once as table_once

@@ -1,0 +1,13 @@
+from .body import Body as Body
+from .body import Dropout as Dropout
+from .body import no_dropout as no_dropout
+from .body import point_estimates as point_estimates
+from .body import product as product
+from .data import TrainingSet as TrainingSet
+from .folds import Folds as Folds
+from .loop import Schedule as Schedule
+from .loop import train as train
+from .masks import TrainingMasks as TrainingMasks
+from .network import Members as Members
+from .network import stored_as as stored_as
+from .streams import torch_generator as torch_generator

@@ -1,0 +1,5 @@
+"""From held-out errors to calibrated distributions. All of it takes plain arrays."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
