@@ -1,4 +1,5 @@
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -6,8 +7,8 @@ import pytest
 import torch
 from matplotlib.figure import Figure
 
-from caveat import CaveatError, Surrogate
-from caveat.nuclear import QUANTITIES, MassModel, chain, named, read_masses, tabulated
+from caveat import CaveatError, CaveatWarning, Surrogate
+from caveat.nuclear import QUANTITIES, LiquidDrop, MassModel, chain, chart, named, read_masses, tabulated
 from caveat.nuclear.formulas import FEATURES
 from caveat.nuclear.plots import plot_chain, plot_chart
 from caveat.tables.expressions import evaluate
@@ -109,6 +110,47 @@ def test_the_ends_of_chains_held_out_of_ame2012(data_dir):
     model = MassModel.fit(masses[~ends], network="gp", rehearse=False, random_state=0, progress=False)
     errors = model.estimate(masses[ends]).mean - masses.binding_energy[ends]
     assert np.sqrt(np.mean(errors**2)) < 0.35
+
+
+def model_of(binding):
+    return SimpleNamespace(
+        estimate=lambda nuclei: SimpleNamespace(mean=binding(*nuclei[["N", "Z"]].to_numpy().T))
+    )
+
+
+def test_the_chart_reaches_past_both_drip_lines_of_a_model_that_binds_more():
+    binding = LiquidDrop(15.7, 17.8, 0.62, 20.5, 12).binding_energy
+    ends = chart(model_of(binding)).query("8 <= Z <= 90").groupby("Z").N.agg(["min", "max"])
+    usual = chart().query("8 <= Z <= 90").groupby("Z").N.agg(["min", "max"])
+    assert (ends["min"] < usual["min"]).any()
+    assert (ends["max"] > usual["max"]).any()
+    z = ends.index
+    for step in (0, 1):
+        first, last = ends["min"] + step, ends["max"] - step
+        assert (binding(first, z) < binding(first, z - 2)).all()
+        assert (binding(last, z) < binding(last - 2, z)).all()
+
+
+def test_a_chain_reaches_past_nuclei_that_are_bound_again_and_ends_at_its_limit():
+    drop = LiquidDrop(15.7, 17.8, 0.71, 23.2, 12).binding_energy
+    assert chain("Ca", model_of(lambda n, z: drop(n, z) + 50 * (n >= 70))).N.max() == 71 + 6
+    with pytest.warns(CaveatWarning, match="no drip line.*for Ca"):
+        assert chain("Ca", model_of(lambda n, z: 8.0 * (n + z))).N.max() == 90
+    assert chain("Ca", model_of(lambda n, z: n * np.nan)).equals(chain("Ca"))
+
+
+def test_the_commands_chain_ends_past_the_drip_lines_of_its_model(run, masses, tmp_path):
+    soft = masses.assign(
+        binding_energy=LiquidDrop(15.7, 17.8, 0.62, 20.5, 12).binding_energy(masses.N, masses.Z)
+    )
+    MassModel.fit(soft, network="gp", steps=2, rehearse=False, progress=False).save(tmp_path / "m")
+    out = run(
+        "nuclear", "predict", tmp_path / "m", "--chain", "Sn", "--quantity", "S_2n", "--quantity", "S_2p"
+    )[1]
+    table = pd.read_csv(io.StringIO(out))
+    assert len(table) > len(chain("Sn"))
+    assert (table.S_2p_pred[:6] < 0).all()
+    assert (table.S_2n_pred[-6:] < 0).all()
 
 
 def test_chain_plot_draws_the_intervals_and_the_measurements(model, masses):

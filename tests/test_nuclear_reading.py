@@ -65,6 +65,12 @@ def test_ame_gives_known_binding_energies_and_keeps_estimates_apart(read, editio
     assert masses.origin[0, 3] == "estimated"
 
 
+def test_the_ame2020_file_whose_header_misstates_its_columns(read):
+    misstated = ame_text(2020).replace("f13.5,1x,f10.5", "f15.5,f11.5")
+    assert misstated != ame_text(2020)
+    pd.testing.assert_frame_equal(read(misstated), read(ame_text(2020)), check_exact=True)
+
+
 def test_mass_explorer_energies_become_positive_and_missing_ones_are_left_out(read):
     masses = read(MASS_EXPLORER)
     assert masses.drop(columns="uncertainty").to_numpy().tolist() == [
@@ -135,6 +141,7 @@ def test_an_estimate_is_no_tabulated_value(read):
     [
         ("mass.mas12", "measured", 2438),
         ("mass16.txt", "measured", 2498),
+        ("mass.mas20", "measured", 2550),
         ("mass_1.mas20.txt", "measured", 2550),
         ("SLY4_all_nuclei.dat", "calculated", 7264),
     ],

@@ -112,16 +112,17 @@ def predict(
         from caveat.nuclear.figures import check_figure, save_figure
 
         check_figure(plot, model, table, masses)
+    fitted = MassModel.load(model)
     if table is not None:
         rows = reading.read(table)
     elif whole_chart:
-        rows = chart()
+        rows = chart(fitted)
     else:
-        rows = pd.concat([*map(named, names or []), *map(chain, chains or [])], ignore_index=True)
+        rows = pd.concat(
+            [*map(named, names or []), *(chain(text, fitted) for text in chains or [])], ignore_index=True
+        )
     quantities = list(dict.fromkeys(quantity or [BINDING]))
-    predictions = MassModel.load(model).predict(
-        rows, quantities, parse_tolerances(tolerance, quantities), level
-    )
+    predictions = fitted.predict(rows, quantities, parse_tolerances(tolerance, quantities), level)
     if plot is not None:
         save_figure(plot, predictions, quantities, read_masses(masses))
     write_table(_beside(rows, predictions.drop(columns=["N", "Z"])), output)

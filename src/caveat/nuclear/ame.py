@@ -25,9 +25,10 @@ class Layout(NamedTuple):
 
 
 # By the Fortran format of the mass excess and its uncertainty, which each file states in its header.
+# The two AME2020 files have the same columns, but mass.mas20 misstates the width of the next one.
 _LAYOUTS = {
     "a3,a4,1x,f13.5,f11.5,f11.3": Layout(slice(28, 41), slice(41, 52), slice(52, 63), 112),
-    "a3,a4,1x,f14.6,f12.6,f13.5": Layout(slice(28, 42), slice(42, 54), slice(54, 67), 123),
+    "a3,a4,1x,f14.6,f12.6": Layout(slice(28, 42), slice(42, 54), slice(54, 67), 123),
 }
 
 

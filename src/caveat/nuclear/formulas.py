@@ -4,7 +4,8 @@ from itertools import pairwise
 
 MAGIC = (2, 8, 20, 28, 50, 82, 126, 184)
 # The same sequence goes on, so that every nucleus up to the neutron drip line lies in a shell.
-_CLOSURES = (*MAGIC, 258, 350)
+LAST_CLOSURE = 350
+_CLOSURES = (*MAGIC, 258, LAST_CLOSURE)
 
 
 def _particles(count: str) -> str:
