@@ -19,8 +19,9 @@ from test_running import wait_until
 import caveat
 from caveat import CaveatError
 from caveat.learning.campaign import Campaign
-from caveat.learning.command import Command, read_results
+from caveat.learning.command import Command
 from caveat.learning.file import CampaignFile
+from caveat.learning.output import read_results
 from caveat.learning.status import read_status
 from caveat.running import SimulationError
 from caveat.selection import diverse

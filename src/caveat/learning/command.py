@@ -7,12 +7,13 @@ import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from caveat.errors import CaveatError
 from caveat.files import PathLike
+from caveat.learning.diagnostics import own_message
+from caveat.learning.output import read_results
 from caveat.running import SimulationError
 from caveat.running.process import ending
 
@@ -20,6 +21,9 @@ TAIL_BYTES = 2**20
 """Of the output, in which the results are looked for."""
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 FORMAT_SPEC = re.compile(r"(:\S+|![rs])$")
+TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+ENVIRONMENT = {"GFORTRAN_UNBUFFERED_PRECONNECTED": "y"}
+"""Otherwise gfortran buffers what goes to a file, and an abort loses the program's last messages."""
 SHELL_WORDS = ("<", ">", ">>", "2>", "2>&1", "|", "&&")
 
 
@@ -77,48 +81,29 @@ class Command:
             PLACEHOLDER.sub(lambda found: str(point.get(found[1], found[0])), each) for each in self.arguments
         ]
         with given.open("rb") as stdin, out.open("wb") as stdout, err.open("wb") as stderr:
-            code = subprocess.run(arguments, stdin=stdin, stdout=stdout, stderr=stderr, cwd=place).returncode
+            code = subprocess.run(
+                arguments, stdin=stdin, stdout=stdout, stderr=stderr, cwd=place, env=ENVIRONMENT | os.environ
+            ).returncode
         if code:
-            raise SimulationError(f"The command {ending(code)}. {_last_line(_tail(err))[:300]}".strip())
-        if self.output is not None and not (place / self.output).is_file():
-            raise SimulationError(f"The command wrote no {self.output}.")
-        return read_results(_tail(out if self.output is None else place / self.output), targets)
+            raise _failure(f"The command {ending(code)}.", own_message(_tail(err), _tail(out)), err)
+        # Fortran's STOP with a message exits with 0, so standard error may also explain a missing result.
+        source = out if self.output is None else place / self.output
+        if not source.is_file():
+            raise _failure(f"The command wrote no {self.output}.", own_message(_tail(err), _tail(out)), err)
+        try:
+            return read_results(_tail(source), targets)
+        except SimulationError as error:
+            raise _failure(str(error), own_message(_tail(err), ""), err) from None
 
 
-def read_results(text: str, targets: list[str]) -> Mapping[str, Any]:
-    # A progress line is often rewritten after a bare carriage return.
-    text = text.replace("\r", "\n")
-    last = _last_line(text)
-    for candidate in (text, last):
-        with suppress(ValueError):
-            if isinstance(found := json.loads(candidate), dict):
-                return found
-    # A later line replaces an earlier one, as in the log of an iteration.
-    named = {name: values[-1] for name in targets if (values := _values_of(name, text, targets))}
-    words = named.values() if named else re.split(r"\s*[,;]\s*|\s+", last)
-    try:
-        # Fortran writes exponents with a D.
-        numbers = [float(word.lower().replace("d", "e")) for word in words]
-        return dict(zip(named or targets, numbers, strict=True))
-    except ValueError:
-        raise SimulationError(
-            f"The output must give {', '.join(targets)} as JSON, as lines of name = value, or as a last line "
-            f"of numbers; got {named or last!r:.200}."
-        ) from None
-
-
-def _values_of(name: str, text: str, targets: list[str]) -> list[str]:
-    """Another letter case counts only where the target's own is absent, since q and Q may differ."""
-    lines = re.findall(rf"^[ \t]*({re.escape(name)})[ \t]*[=:][ \t]*(\S+)", text, re.M | re.I)
-    exact = [value for spelt, value in lines if spelt == name]
-    return exact or [value for spelt, value in lines if spelt not in targets]
+def _failure(problem: str, message: str, stderr: Path) -> SimulationError:
+    return SimulationError(" ".join(filter(None, [problem, message, f"(see {stderr})"])))
 
 
 def _tail(path: Path) -> str:
+    start = max(path.stat().st_size - TAIL_BYTES, 0)
     with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - TAIL_BYTES, 0))
-        return file.read().decode("utf-8-sig", errors="replace")
-
-
-def _last_line(text: str) -> str:
-    return text.strip().rpartition("\n")[2].strip()
+        file.seek(start)
+        text = TERMINAL_CODE.sub("", file.read().decode("utf-8-sig", errors="replace"))
+    # The end of a line that was cut could pass for a result.
+    return re.sub(r"\A[^\r\n]*", "…", text) if start else text

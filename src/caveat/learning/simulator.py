@@ -9,8 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from caveat.errors import CaveatError
 from caveat.learning.command import Command
+from caveat.learning.output import read_number
 from caveat.running import SimulationError
 
 Point = dict[str, Any]
@@ -81,27 +84,46 @@ class Simulation:
         return others | values, table
 
     def _named(self, row: Any) -> dict[str, Any]:
-        if hasattr(row, "keys"):
+        # A pandas series whose labels are only positions is a sequence.
+        if hasattr(row, "keys") and not (hasattr(row, "tolist") and all(map(_is_position, row.keys()))):
             if missing := [name for name in self.targets if name not in row]:
                 raise SimulationError(f"The result must hold {missing[0]!r}; got {list(row.keys())}.")
             return {str(name): value for name, value in row.items()}
-        row = row.tolist() if hasattr(row, "tolist") else row
+        row = _unwrapped(row)
         values = row if isinstance(row, list | tuple) else [row]
         if len(values) != len(self.targets):
             raise SimulationError(f"The result must give {', '.join(self.targets)}; got {row!r:.80}.")
         return dict(zip(self.targets, values, strict=True))
 
 
+def _is_position(label: Any) -> bool:
+    return isinstance(label, int | np.integer)
+
+
+def _unwrapped(value: Any) -> Any:
+    """Arrays and tensors become Python's own values, and a sequence of one item becomes that item."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    elif hasattr(value, "__array__"):
+        value = np.asarray(value).tolist()
+    return _unwrapped(value[0]) if isinstance(value, list | tuple) and len(value) == 1 else value
+
+
 def _number(name: str, value: Any) -> float:
+    value = _unwrapped(value)
+    if isinstance(value, bool):
+        raise SimulationError(f"{name} must be a number, such as 0 or 1; got the truth value {value}.")
     try:
+        if isinstance(value, str):
+            return read_number(value.strip())
         return math.nan if value is None else float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise SimulationError(f"{name} must be one number; got {value!r:.80}.") from None
 
 
 def _as_cell(value: Any) -> float | str | None:
     """Other outputs are kept if a table can hold them. A seed of 128 bits fits only as text."""
-    value = value.item() if getattr(value, "shape", None) == () else value
+    value = _unwrapped(value) if math.prod(getattr(value, "shape", [0])) == 1 else value
     if isinstance(value, str) or (isinstance(value, int) and abs(value) >= 2**63):
         return str(value).encode(errors="replace").decode()
     return value if isinstance(value, int | float) else None

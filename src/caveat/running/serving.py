@@ -12,7 +12,7 @@ from typing import Any
 from caveat.errors import CaveatError
 from caveat.running.outcome import Outcome, SimulationError
 
-REASON_CHARACTERS = 1000
+REASON_CHARACTERS = 2000
 
 
 def serve(descriptor: int) -> None:
