@@ -1,8 +1,12 @@
 """A folder that long work fills piece by piece: one writer at a time, and always under the same settings."""
 
 import json
+import os
+import socket
+import threading
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +19,10 @@ SETTINGS = "settings.json"
 LOCK = ".lock"
 SECONDS_FOR_LOCK = 0.2
 """Reading a status holds it for an instant, to learn whether a run is alive."""
+HEARTBEAT = ".writer"
+"""Names the writer's host and is touched while it lives, for readers that cannot see its lock."""
+SECONDS_BETWEEN_BEATS = 30.0
+SECONDS_WITHOUT_BEAT = 300.0
 
 
 @contextmanager
@@ -40,7 +48,46 @@ def work_folder(path: PathLike, settings: Mapping[str, Any]) -> Iterator[Path]:
                 f"{path} was made with other settings: {change}. Choose a new folder, or remove this one "
                 "if you need none of its results."
             )
-        yield folder
+        with _heartbeat(folder / HEARTBEAT):
+            yield folder
+
+
+def has_writer(folder: Path) -> bool:
+    """Changes nothing in the folder. A writer killed on another host counts until its heartbeat is old."""
+    try:
+        import fcntl
+
+        # FileLock would create the file, and open it for writing.
+        with (folder / LOCK).open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        free_on = socket.gethostname()
+    except BlockingIOError:
+        return True
+    except (ImportError, OSError):
+        free_on = None
+    with suppress(OSError), (folder / HEARTBEAT).open() as beat:
+        return (
+            beat.read() != free_on and time.time() - os.fstat(beat.fileno()).st_mtime < SECONDS_WITHOUT_BEAT
+        )
+    return False
+
+
+@contextmanager
+def _heartbeat(path: Path) -> Iterator[None]:
+    def beat() -> None:
+        while not stopped.wait(SECONDS_BETWEEN_BEATS):
+            with suppress(OSError):
+                os.utime(path)
+
+    with whole_file(path) as temporary:
+        temporary.write_text(socket.gethostname())
+    stopped = threading.Event()
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        path.unlink(missing_ok=True)
 
 
 def read_settings(path: PathLike) -> dict[str, Any]:

@@ -1,19 +1,17 @@
 """How a campaign stands. Any process may ask while it runs."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from caveat.files import PathLike
-from caveat.folders import LOCK
+from caveat.folders import has_writer
 from caveat.learning.ledger import BUDGETED, START, WAITING, Ledger
 
 STATE, CURVE = "state.json", "curve.json"
 CURVE_COLUMNS = ["round", "simulations", "rows", "target", "rmse", "rmse_error", "coverage", "checks"]
 REASONS_SHOWN = 5
+RUN_FOLDER = r"/runs/\d+-\d+/"
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,8 +34,10 @@ class Status:
 
     @property
     def failures(self) -> pd.DataFrame:
-        """The commonest reasons."""
+        """The commonest reasons. Those that differ only in the run's folder count as the first of them."""
         failed = self.results[~self.results.status.isin(["done", WAITING]) & (self.results.origin != START)]
+        alike = failed.reason.astype(str).str.replace(RUN_FOLDER, "", regex=True)
+        failed = failed.assign(reason=failed.reason.groupby(alike).transform("first"))
         return failed[["status", "reason"]].value_counts().head(REASONS_SHOWN).reset_index()
 
     def headline(self) -> str:
@@ -66,10 +66,13 @@ class Status:
 
 
 def read_status(folder: PathLike) -> Status:
-    """Of the campaign in `folder`, from its files alone."""
+    """Of the campaign in `folder`, from its files alone, none of which it changes."""
     ledger = Ledger(folder)
+    # A run may start or end meanwhile, so its writer is looked for on both sides of its state.
+    alive = has_writer(ledger.folder)
     stored = ledger.read(STATE, {"state": "not started", "budget": 0})
-    state = "interrupted" if stored["state"] == "running" and not _is_held(ledger.folder) else stored["state"]
+    interrupted = stored["state"] == "running" and not (alive or has_writer(ledger.folder))
+    state = "interrupted" if interrupted else stored["state"]
     return Status(
         state, stored["budget"], ledger.table(), pd.DataFrame(ledger.read(CURVE), columns=CURVE_COLUMNS)
     )
@@ -77,10 +80,3 @@ def read_status(folder: PathLike) -> Status:
 
 def spent(table: pd.DataFrame) -> int:
     return int(table.origin.isin(BUDGETED).sum())
-
-
-def _is_held(folder: Path) -> bool:
-    # Someone who may not write to the folder cannot try its lock, and takes the stored state on trust.
-    with suppress(Timeout, OSError), FileLock(folder / LOCK, blocking=False):
-        return False
-    return True

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from caveat.errors import CaveatError
 from caveat.files import PathLike
 from caveat.running.outcome import Outcome, Status
+from caveat.running.snapshot import Snapshots
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,26 +20,34 @@ SECONDS_FOR_LOCK = 600.0
 SCHEMA = """CREATE TABLE IF NOT EXISTS outcomes
     (key TEXT PRIMARY KEY, status TEXT, reason TEXT, seconds REAL, row TEXT, parquet BLOB)"""
 WITHOUT_TABLE = "key, status, reason, seconds, row"
+ROWS_AT_ONCE = 200
+"""Few enough to be read between two commits."""
 
 
 class Results:
-    """Reading takes no folder lock. To write, hold the folder by `caveat.folders.work_folder`."""
+    """Reading changes nothing in the folder. To write, hold the folder by `caveat.folders.work_folder`."""
 
     def __init__(self, folder: PathLike) -> None:
         self.path = Path(folder) / FILE
+        self._snapshots = Snapshots(self.path)
 
     def add(self, outcomes: Iterable[Outcome]) -> None:
         """On disk when this returns."""
-        with self._opened() as database, database:
+        # SQLite's default journal is kept: its write-ahead log does not work on network file systems.
+        with (
+            self._naming_errors(),
+            closing(sqlite3.connect(self.path, timeout=SECONDS_FOR_LOCK)) as database,
+            database,
+        ):
             database.execute(SCHEMA)
             database.executemany("REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?, ?)", map(astuple, outcomes))
 
     def statuses(self) -> dict[str, Status]:
-        return dict(self._select("key, status"))
+        return dict(self._all("key, status"))
 
     def outcomes(self) -> dict[str, Outcome]:
         """All of them, without their tables."""
-        return {fields[0]: Outcome(*fields) for fields in self._select(WITHOUT_TABLE)}
+        return {fields[0]: Outcome(*fields) for fields in self._all(WITHOUT_TABLE)}
 
     def __getitem__(self, key: str) -> Outcome:
         """One of them, with its table."""
@@ -54,19 +63,30 @@ class Results:
             if key in stored and (table := self[key].table) is not None:
                 yield key, table
 
-    def _select(self, columns: str, condition: str = "", *values: str) -> list[tuple]:
-        if not self.path.exists():
-            return []
-        with self._opened() as database:
+    def _all(self, columns: str) -> Iterator[tuple]:
+        """Oldest first. An outcome that replaces another during the reading comes after it."""
+        last = 0
+        while True:
+            rows = self._select(
+                f"rowid, {columns}", "WHERE rowid > ? ORDER BY rowid LIMIT ?", last, ROWS_AT_ONCE
+            )
+            yield from (row[1:] for row in rows)
+            if len(rows) < ROWS_AT_ONCE:
+                return
+            last = rows[-1][0]
+
+    def _select(self, columns: str, condition: str, *values: str | int) -> list[tuple]:
+        def query(database: sqlite3.Connection) -> list[tuple]:
             if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
                 return []
             return database.execute(f"SELECT {columns} FROM outcomes {condition}", values).fetchall()
 
+        with self._naming_errors():
+            return self._snapshots.read(query) if self.path.exists() else []
+
     @contextmanager
-    def _opened(self) -> Iterator[sqlite3.Connection]:
-        # SQLite's default journal is kept: its write-ahead log does not work on network file systems.
+    def _naming_errors(self) -> Iterator[None]:
         try:
-            with closing(sqlite3.connect(self.path, timeout=SECONDS_FOR_LOCK)) as database:
-                yield database
-        except sqlite3.Error as error:
+            yield
+        except (sqlite3.Error, OSError) as error:
             raise CaveatError(f"Cannot use {self.path}: {error}.") from None
