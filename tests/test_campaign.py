@@ -19,8 +19,9 @@ from test_running import wait_until
 import caveat
 from caveat import CaveatError
 from caveat.campaigns.campaign import Campaign
-from caveat.campaigns.command import Command, read_results
+from caveat.campaigns.command import Command
 from caveat.campaigns.file import CampaignFile
+from caveat.campaigns.output import read_results
 from caveat.campaigns.running import SimulationError
 from caveat.campaigns.status import read_status
 from caveat.design import diverse

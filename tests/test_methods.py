@@ -14,9 +14,9 @@ import caveat
 from caveat import CaveatError
 from caveat.methods import sampling
 from caveat.methods.laplace import Curvature, prior_precision
-from caveat.methods.published import search
 from caveat.methods.published.relu import Rectifiers
 from caveat.methods.published.resampling import draw_counts
+from caveat.methods.published.search import search
 from caveat.model.arguments import FitArguments
 from caveat.model.preparation import Prepared
 from caveat.options import Options

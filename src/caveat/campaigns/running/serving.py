@@ -12,7 +12,7 @@ from typing import Any
 from caveat.campaigns.running.outcome import Outcome, SimulationError
 from caveat.errors import CaveatError
 
-REASON_CHARACTERS = 1000
+REASON_CHARACTERS = 2000
 
 
 def serve(descriptor: int) -> None:
