@@ -30,7 +30,7 @@ def test_the_gpu_kernel_agrees_with_xtrack_and_the_cpu(simulated, tmp_path):
 
 
 def test_the_gpu_kernel_compiles_to_exact_double_precision(monkeypatch):
-    pytest.importorskip("numba_cuda")
+    pytest.importorskip("numba_cuda", reason="`./dev test-cuda` runs this")
     from numba import cuda
 
     from caveat.aperture.kernel.gpu import track

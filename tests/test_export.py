@@ -115,22 +115,24 @@ def test_levels_and_configurations_keep_their_narrow_bars(tmp_path):
     model, x = scan()
     assert model.summary_.configuration == ["a", "b"]
     assert len(model.model_.ensemble.networks) > 1
-    model.export(tmp_path / "scan.onnx")
+    model.export(tmp_path / "scan.ONNX")
     asked = questions(x)
-    found, estimate = answer(tmp_path / "scan.onnx", as_matrix(asked)), model.estimate(asked)
+    found, estimate = answer(tmp_path / "scan.ONNX", as_matrix(asked)), model.estimate(asked)
     assert_same(found, estimate)
     np.testing.assert_allclose(found[1], estimate.std, rtol=0.01)
     assert any("in a gap" in reason for reason in estimate.trust_reason)
 
 
-def test_the_command_writes_a_file_that_runs_alone_in_bounded_memory(run, tmp_path, monkeypatch):
+def test_the_command_writes_a_file_that_runs_alone_in_bounded_memory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model, x = plain()
     model.save("y.caveat")
-    status, out, err = run("export", "y.caveat", "-o", "y.onnx", "--level", "0.5", "--tolerance", "40%")
-    assert (status, out) == (0, "")
-    assert err.startswith("inputs: a, b, c\n")
-    assert "agrees with the model" in err
+    # In a process of its own, to see what libraries print as it ends.
+    command = [sys.executable, "-m", "caveat", "export", "y.caveat", "-o", "y.onnx"]
+    ended = subprocess.run([*command, "--level", "0.5", "--tolerance", "40%"], capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout) == (0, "")
+    assert ended.stderr.startswith("inputs: a, b, c\n")
+    assert ended.stderr.endswith("agrees with the model in onnxruntime.\n")
     np.save("rows.npy", as_matrix(questions(x)))
     peak = subprocess.run([sys.executable, "-c", ALONE], check=True, capture_output=True).stdout
     with np.load("answer.npz") as found:
@@ -144,6 +146,7 @@ def test_the_command_writes_a_file_that_runs_alone_in_bounded_memory(run, tmp_pa
     [
         (["-o", "y.caveat"], "must not overwrite"),
         (["-o", "absent/y.onnx"], "must exist"),
+        (["-o", "y.pt"], "must end in .onnx"),
         (["-o", "y.onnx", "--level", "90"], "between 0 and 1"),
         (["-o", "y.onnx", "--tolerance", "w=1"], "must name targets"),
     ],
@@ -157,12 +160,20 @@ def test_a_mistake_is_named_and_nothing_is_written(run, tmp_path, monkeypatch, o
     assert [path.name for path in tmp_path.iterdir()] == ["y.caveat"]
 
 
+@pytest.mark.parametrize("name", ["y.pt", "y.caveat", "y.json", "y.onnx.gz"])
+def test_a_name_that_promises_another_format_is_refused_and_its_file_kept(tmp_path, name):
+    (tmp_path / name).write_text("earlier")
+    with pytest.raises(CaveatError, match=rf"must end in \.onnx; got .*{name}"):
+        plain()[0].export(tmp_path / name)
+    assert (tmp_path / name).read_text() == "earlier"
+
+
 def test_dropout_passes_and_their_central_range_export(tmp_path):
     x, y = table(60)
     options = {"network": "relu", "members": 2, "passes": 7, "spread": "central68", "calibrate": False}
     model = default(method="mixed", steps=5, **options).fit(x, y)
-    model.export(tmp_path / "mixed.onnx")
-    found = answer(tmp_path / "mixed.onnx", as_matrix(x))
+    model.export(tmp_path / "mixed")
+    found = answer(tmp_path / "mixed", as_matrix(x))
     assert_same(found, model.estimate(x))
     low, high = np.quantile(model.predict_members(x), [0.16, 0.84], axis=0)
     np.testing.assert_allclose(found[1][:, 0], (high - low) / 2, rtol=1e-4)

@@ -13,8 +13,10 @@ def start() -> None:
     try:
         main()
     finally:
-        # Python would spend most of a second on collecting what torch and pandas have imported.
-        gc.freeze()
+        # Python would spend most of a second on collecting what torch and pandas have imported. But a
+        # library bound with nanobind, such as triton in an export, lists all that is not collected as leaks.
+        if not any(metaclass.__module__ == "nanobind" for metaclass in type.__subclasses__(type)):
+            gc.freeze()
 
 
 if __name__ == "__main__":

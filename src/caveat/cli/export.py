@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 from caveat.cli.shared import Level, ModelFile, Tolerances, parse_tolerances
+from caveat.extras import how_to_get
 from caveat.files import check_output
 
 
 def export(
     model: ModelFile,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The ONNX file to write.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
     level: Level = 0.9,
     tolerance: Tolerances = None,
 ) -> None:
@@ -34,6 +35,7 @@ def export(
         f"trust: {listing([f'{code} for {verdict}' for code, verdict in enumerate(VERDICTS)])}",
         f"Wrote {output}, which agrees with the model in onnxruntime."
         if can_check()
-        else f"Wrote {output}. It was not checked against the model, as onnxruntime is not installed.",
+        else f"Wrote {output}. It was not checked against the model, as that needs "
+        + how_to_get("onnx", "onnxruntime"),
     ]
     typer.echo("\n".join(lines), err=True)

@@ -3,6 +3,7 @@
 import json
 from importlib.metadata import version
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -38,6 +39,9 @@ def write_graph(path: PathLike, model: Model, inputs: list[str], tolerance: Tole
     from caveat.export.tracing import in_a_loop, trace
 
     check_output(path)
+    # No suffix promises nothing, and leaves /dev/stdout open.
+    if Path(path).suffix.lower() not in (".onnx", ""):
+        raise CaveatError(f"An export is an ONNX file, so its name must end in .onnx; got {path}.")
     _refuse_unsuited(model.ensemble)
     module = SurrogateModule(model, inputs, tolerance, level)
     try:
@@ -104,7 +108,7 @@ def _without_solver(network: Network) -> Network:
 def _cause(error: BaseException) -> str:
     while error.__cause__ is not None:
         error = error.__cause__
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]:.300}"
+    return f"{type(error).__name__}: {str(error).strip().partition('\n')[0]:.300}"
 
 
 def _metadata(module: SurrogateModule) -> dict[str, str]:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from caveat.errors import CaveatError
+from caveat.extras import require
 from caveat.tables.reading_options import ReadOptions, block_rows, check_size
 from caveat.tables.reading_source import HDF5, NUMPY, Source, decoding
 
@@ -37,6 +38,7 @@ def read_numpy(source: Source, options: ReadOptions, whole: bool) -> Generator[p
 
 
 def read_hdf5(source: Source, options: ReadOptions, whole: bool) -> Generator[pa.Table, None, None]:
+    require(None, "h5py")
     import h5py
 
     with decoding(HDF5), h5py.File(source.path, "r", locking=False) as file:
