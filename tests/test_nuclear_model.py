@@ -8,6 +8,7 @@ import torch
 from matplotlib.figure import Figure
 
 from caveat import CaveatError, CaveatWarning, Surrogate
+from caveat.encoding.formulas import evaluate
 from caveat.nuclear import QUANTITIES, LiquidDrop, MassModel, chain, chart, named, read_masses, tabulated
 from caveat.nuclear.formulas import FEATURES
 from caveat.nuclear.plots import plot_chain, plot_chart

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from caveat.errors import CaveatError
+from caveat.extras import require
 from caveat.io.reading.options import ReadOptions, block_rows, check_size
 from caveat.io.reading.source import HDF5, NUMPY, SourceFile, decoding
 
@@ -37,6 +38,7 @@ def read_numpy(source: SourceFile, options: ReadOptions, whole: bool) -> Generat
 
 
 def read_hdf5(source: SourceFile, options: ReadOptions, whole: bool) -> Generator[pa.Table]:
+    require(None, "h5py")
     import h5py
 
     with decoding(HDF5), h5py.File(source.path, "r", locking=False) as file:
