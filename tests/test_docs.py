@@ -4,17 +4,15 @@ import inspect
 import re
 from ast import literal_eval
 from importlib import import_module
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from places import ROOT
 from typer.main import get_command
 
 from caveat import Campaign, Surrogate
 from caveat.cli import app
-
-ROOT = Path(__file__).parents[1]
 
 
 def text_of(page):

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from places import ROOT
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = ROOT / "examples"
 
 
 @pytest.fixture

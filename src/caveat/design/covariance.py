@@ -29,7 +29,7 @@ PROCESS_ROWS = 3000
 def error_covariance(model: Model, x: Tensor) -> Tensor:
     """(rows, rows), for encoded rows, summed over the standardised targets, in arbitrary units.
 
-    GaussianProcesses and small networks know their own covariance. A few members give one of low rank, in which
+    Gaussian processes and small networks know their own covariance. A few members give one of low rank, where
     distant rows correlate by chance, so that part fades with distance, as in an ensemble Kalman filter. A
     part that only knows where the data are serves every other kind, and finds gaps where members agree.
     """

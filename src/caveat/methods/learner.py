@@ -50,7 +50,7 @@ class Fitted(NamedTuple):
     held_out: Pooled
     """Of `folds.rows`, each by members that never saw its group."""
     finite_ensemble: float
-    """The share of `between_members` by which the few members that left a row out miss by more than all would."""
+    """The share of `between_members` by which the few members that left a row out are worse than all."""
     curve: np.ndarray | None = None
     """(checks, `CURVE_COLUMNS`)"""
     sampling: Sampling | None = None

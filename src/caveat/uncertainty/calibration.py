@@ -147,7 +147,7 @@ def _crossed_factors(z: np.ndarray, groups: np.ndarray, dof: float) -> np.ndarra
 
 
 def _variances(predicted: Prediction) -> Tensor:
-    """(rows, targets, parts): each kind's noise, the variance within kinds and between them, and a constant."""
+    """(rows, targets, parts): each kind's noise, the within- and between-model variances, a constant."""
     others = torch.stack([predicted.within, predicted.between, torch.ones_like(predicted.mean)], dim=2)
     return torch.cat([predicted.noises, others], dim=2)
 

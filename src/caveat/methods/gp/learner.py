@@ -71,7 +71,7 @@ class GaussianProcessLearner:
         member = 1 + left_out[:, asked].argmax(axis=0) if few else np.zeros(len(asked), int)
         mean, noise, variance = (field[member, position] for field in members)
         if not few:
-            # The hyperparameters saw these rows. As in Akaike's criterion, each length flatters the error by 1/rows.
+            # The kernel saw these rows. As in Akaike's criterion, each length flatters the error by 1/rows.
             mean += (mean - self.y[asked]) * self.x.shape[1] / len(rows)
         by_all = Pooled.of(Members(*(field[:, position] for field in members))) if few else None
         return Fitted(
@@ -118,7 +118,7 @@ class GaussianProcessLearner:
         return torch.stack(found)
 
     def _earlier(self, kernel: Tensor, members: int) -> Tensor | None:
-        """The last fit's hyperparameters for the kernel's first target. The first member always sees every row."""
+        """The last fit's values for the kernel's first target. The first member always sees every row."""
         if self.previous is None or members not in (1, self.previous.hyperparameters.shape[1]):
             return None
         return self.previous.hyperparameters[self.previous.kernel_of[self.kernel_of == kernel][0], :members]

@@ -14,7 +14,7 @@ FIRST_STEP = 0.2
 def fit_kernels(
     hyperparameters: Tensor, free: Tensor, x: Tensor, y: Tensor, used: Tensor, steps: int, advance: Advance
 ) -> Tensor:
-    """Improves the `free` entries of `hyperparameters`, (batch, hyperparameters), on the `used` rows of each `y`.
+    """Improves the `free` ones of a batch of `hyperparameters`, on the `used` rows of each `y`.
 
     `y` is (batch, rows, targets), and `used` (batch, rows).
 

@@ -15,12 +15,12 @@ MIN_ROWS_AT_ONCE = 128
 
 
 class GaussianProcesses(Network):
-    """Members differ in their kernels' hyperparameters. Targets with the same entry in `kernel_of` share a kernel."""
+    """Members differ in their hyperparameters. Targets with the same entry in `kernel_of` share a kernel."""
 
     kind = "gp"
     x: Tensor
     y: Tensor
-    """(rows, targets); NaN where a target is not known. Those that share a kernel are known on the same rows."""
+    """(rows, targets); NaN where not known. Targets that share a kernel are known on the same rows."""
     low: Tensor
     high: Tensor
     hyperparameters: Tensor

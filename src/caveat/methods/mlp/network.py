@@ -67,7 +67,7 @@ class Perceptrons(Body):
 
 
 def _band(frequencies: int, place: Tensor) -> Tensor:
-    """The frequency at `place`, from 0 to 1, in each one's share of a logarithmic range: (..., frequencies, ·)."""
+    """The frequency at `place`, from 0 to 1, in each band of a logarithmic range: (..., frequencies, ·)."""
     return MAX_FREQUENCY ** (
         (torch.arange(frequencies, device=place.device)[:, None] + place) / max(frequencies, 1)
     )
