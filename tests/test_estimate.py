@@ -33,7 +33,7 @@ def estimate_of(centre=CENTRE, scale=SCALE, dof=5.0, log=False):
         noise_share=np.full((rows, 1), 0.3),
         dof=np.array([dof]),
         log=np.array([log]),
-        groups=np.array([1000]),
+        group_count=np.array([1000]),
         trust=np.where(centre > 1, "extrapolated", "trusted"),
         trust_reason=np.full(rows, ""),
         index=pd.RangeIndex(rows),

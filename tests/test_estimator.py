@@ -147,7 +147,7 @@ def test_pure_noise_is_not_reported_as_learned():
 def test_targets_that_share_no_rows_are_each_calibrated(network):
     y = pd.DataFrame({"even": Y.where(X.index % 2 == 0), "odd": Y.where(X.index % 2 == 1)})
     estimate = quick(network=network).fit(X, y).estimate(X_TEST)
-    assert list(estimate.groups) == [50, 50]
+    assert list(estimate.group_count) == [50, 50]
     assert coverage(estimate, np.column_stack([Y_TEST, Y_TEST])).min() > 0.8
 
 

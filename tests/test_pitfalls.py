@@ -41,7 +41,7 @@ def test_the_fit_is_the_same_in_any_units(model):
 @pytest.mark.parametrize("digits", [20, 5])
 def test_every_row_twice_does_not_shrink_the_error_bars(digits):
     twice = default().fit(pd.concat([X, X.round(digits)]), pd.concat([Y, Y.round(digits)]))
-    assert twice.summary_.groups == len(X)
+    assert twice.summary_.group_count == len(X)
     assert twice.summary_.targets[0].rmse > 0.04
     assert 0.84 < coverage(twice.estimate(X_TEST), Y_TEST) < 0.97
 

@@ -26,7 +26,8 @@ def test_the_gpu_kernel_agrees_with_xtrack_and_the_cpu(simulated, tmp_path):
         except CaveatError as lack:
             pytest.skip(str(lack))
     command = [sys.executable, Path(__file__).with_name("gpu_checks.py"), tmp_path]
-    subprocess.run(command, env=os.environ | {"NUMBA_ENABLE_CUDASIM": str(int(simulated))}, check=True)
+    settings = {"NUMBA_ENABLE_CUDASIM": str(int(simulated)), "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run(command, env=os.environ | settings, check=True)
 
 
 def test_the_gpu_kernel_compiles_to_exact_double_precision(monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 
 from caveat import Surrogate, aperture
 from caveat.aperture.surrogate import fitting
-from caveat.methods.published.search import search
+from caveat.methods.published import search
 
 STUDY = """
 [lattice]

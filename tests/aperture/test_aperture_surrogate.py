@@ -291,7 +291,7 @@ def test_the_transformer_is_a_choice_of_the_same_commands(run, tmp_path, monkeyp
             "--network",
             "transformer",
             "--steps",
-            30,
+            80,
             "-o",
             file,
         )[0]

@@ -14,9 +14,9 @@ import caveat
 from caveat import CaveatError
 from caveat.methods import sampling
 from caveat.methods.laplace import Curvature, prior_precision
+from caveat.methods.published import search
 from caveat.methods.published.relu import Rectifiers
 from caveat.methods.published.resampling import draw_counts
-from caveat.methods.published.search import search
 from caveat.model.arguments import FitArguments
 from caveat.model.preparation import Prepared
 from caveat.options import Options
@@ -36,7 +36,7 @@ def raw(method, **options):
 
 def counts(groups=None, **options):
     checked = Options.check(default(**options).get_params())
-    return draw_counts(Prepared.of(FitArguments.of(X, Y, groups, None, None), checked, None).task, checked)
+    return draw_counts(Prepared.of(FitArguments.of(X, Y, groups, None, None), checked).task, checked)
 
 
 def as_torch(network, member=0):

@@ -45,7 +45,7 @@ def test_carried_networks_give_the_same_answers_in_the_new_units(network, tolera
         mean = wider.predict(weights, inputs).mean(dim=0)
     else:
         mean = carried(inputs).mean.mean(dim=0)[:, 0]
-    answers = mean.numpy() * new.targets.scale + new.targets.coefficients[0]
+    answers = mean.numpy() * new.targets.std + new.targets.coefficients[0]
     assert rmse(answers, model.predict(x[:60])) < tolerance * y[:60].std()
 
 
@@ -118,7 +118,7 @@ def test_error_and_coverage_rest_on_the_representative_rows():
     assert coverage(model.fit(x, y).estimate(test), answers) < 0.8
     assert 0.85 < coverage(model.fit(x, y, representative=pd.Series(drawn)).estimate(test), answers) < 0.95
     assert model.summary_.targets[0].rmse == pytest.approx(0.2, rel=0.15)
-    assert model.summary_.held_out_rows == model.summary_.targets[0].groups == 150
+    assert model.summary_.held_out_rows == model.summary_.targets[0].group_count == 150
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from places import ROOT
+from places import ROOT, STORED
 from problems import quick, rmse, table
 from report_reading import Parsed, drawn_texts
 
@@ -15,7 +15,7 @@ from caveat.report.drawing import new_axis
 from caveat.report.model_page import make_report
 from caveat.report.slices import typical_point
 
-OLD = ROOT / "tests" / "models" / "format-1-small.caveat"
+OLD = STORED / "models" / "format-1-small.caveat"
 SCRIPT, FORMULA, SUM = "<script>", "$x_$", "=1+1"
 
 

@@ -9,7 +9,7 @@ from scipy import stats
 import caveat
 from caveat import CaveatError
 from caveat.io import progress
-from caveat.methods.published.search import search
+from caveat.methods.published import search
 from caveat.model.arguments import FitArguments
 from caveat.nuclear import read_masses
 from caveat.nuclear.study import plan

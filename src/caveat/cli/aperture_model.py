@@ -80,8 +80,8 @@ def predict(
     level: Level = 0.9,
 ) -> None:
     """Predict the aperture of each configuration in a table, with error bars and verdicts."""
-    from caveat.aperture.results import FORMAT
     from caveat.aperture.surrogate.model import ApertureModel
+    from caveat.aperture.surrogate.storage import APERTURE_FILE
     from caveat.io.stored import stored_format
     from caveat.io.writing import table_format, write_table
 
@@ -89,7 +89,7 @@ def predict(
         check_output(output, model, table)
         table_format(output)
     settings = reading.read(table)
-    if stored_format(model) == FORMAT:
+    if stored_format(model) == APERTURE_FILE.name:
         default = ApertureModel.load(model)
         if threshold is not None:
             raise CaveatError(

@@ -11,8 +11,8 @@ import pandas as pd
 
 from caveat.errors import CaveatError
 from caveat.io.progress import Advance, stage
+from caveat.methods.published import search
 from caveat.methods.published.architecture import USUAL_DROPOUT
-from caveat.methods.published.search import search
 from caveat.methods.recipe import DROPPED, Measure
 from caveat.model.augmentation import Augment
 from caveat.studies.comparison.bars import against_error, estimate_bars, member_bars, with_gaussian_intervals
