@@ -191,7 +191,7 @@ def test_laplace_agrees_with_derivatives_taken_row_by_row():
     peer = as_torch(model.model_.ensemble.networks[0]).double()
 
     def jacobian(rows):
-        outputs = peer(torch.tensor((rows.to_numpy() - encode.centre) / encode.scale))[:, 0]
+        outputs = peer(torch.tensor((rows.to_numpy() - encode.centre) / encode.std))[:, 0]
         gradients = (torch.autograd.grad(each, peer.parameters(), retain_graph=True) for each in outputs)
         return np.array([nn.utils.parameters_to_vector(each) for each in gradients]) * Y.std(ddof=0)
 
