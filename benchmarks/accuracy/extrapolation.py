@@ -104,7 +104,7 @@ def raw_std(model, x):
     fitted, raw = model.model_, caveat.Surrogate()
     calibration = fitted.calibration.raw(fitted.ensemble.weights, noise=True)
     raw.model_ = fitted.model_copy(
-        update={"calibration": calibration, "widening": None, "configurations": None}
+        update={"calibration": calibration, "growth": None, "configurations": None}
     )
     return raw.estimate(x).std
 

@@ -28,6 +28,7 @@ class Options(Recipe):
     random_state: Annotated[int, Field(ge=0)] | None
     progress: bool
     warm_start: bool = False
+    keep_outliers: bool = False
 
     @property
     def rehearses(self) -> bool:

@@ -34,7 +34,7 @@ from caveat.model.fitting import fit_model
 from caveat.model.preparation import Prepared
 from caveat.model.state import Model
 from caveat.model.storage import MODEL_FILE, Contents
-from caveat.model.summary import Summary
+from caveat.model.summary import Summary, outlier_advice
 from caveat.model.tolerance import judge_width, read_tolerance
 from caveat.model.warm_start import warm_started
 from caveat.options import Options, Tolerance
@@ -72,6 +72,8 @@ class Surrogate(RegressorMixin, BaseEstimator):
         Number columns to treat as categories, such as a random seed.
     log_target
         Whether to model a target's logarithm; given like `tolerance`. None decides from the data.
+    keep_outliers
+        Whether to learn from values that dwarf the rest of their column, or look like a code for a failed run.
     members, width, depth, steps, batch_size, learning_rate
         Of the gradient-trained networks; None follows the size of the table. `steps` also caps the
         iterations of the other kinds. With a published method, `width` may list the hidden layers.
@@ -117,6 +119,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
         inputs: Sequence[str] | None = None,
         categorical: Sequence[str] | None = None,
         log_target: bool | Sequence[bool | None] | Mapping[str, bool | None] | None = None,
+        keep_outliers: bool = False,
         members: int | None = None,
         width: int | Sequence[int] | None = None,
         depth: int | None = None,
@@ -153,6 +156,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
         self.inputs = inputs
         self.categorical = categorical
         self.log_target = log_target
+        self.keep_outliers = keep_outliers
         self.members = members
         self.width = width
         self.depth = depth
@@ -208,6 +212,8 @@ class Surrogate(RegressorMixin, BaseEstimator):
         if options.trained:
             options = options.model_copy(update={"inputs": list(source.frame), "log_target": False})
         table = Prepared.of(source, options)
+        if table.outliers:
+            warnings.warn(f"Left out: {outlier_advice(table.outliers)}.", CaveatWarning, stacklevel=2)
         if previous is not None:
             table = warm_started(table, previous, options)
         self.model_ = fit_model(table if augment is None else augmented(table, augment), options, module)

@@ -4,8 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 
 from caveat._util.logarithm import in_units
+from caveat.domain.explain import leading_coordinates
+from caveat.domain.points import point_owners
 from caveat.encoding.inputs import Cells
 from caveat.estimate import Estimate
 from caveat.model.state import Model
@@ -37,11 +40,6 @@ class Overview:
         """Its `gap` is how far past an edge a row can be "extrapolated", as a share of the range."""
 
     @property
-    def partly_known(self) -> list[str]:
-        """The targets that some runs gave no exact value of."""
-        return [self._model.targets.names[j] for each in self._model.domain.regions[1:] for j in each.targets]
-
-    @property
     def held_out(self) -> HeldOutRows:
         model, sample = self._model, self._model.sample
         rows = len(sample.groups)
@@ -60,6 +58,22 @@ class Overview:
         )
         return HeldOutRows(sample.numbers, in_units(sample.truth, self.log_targets), estimate, sample.groups)
 
+    @property
+    def failures(self) -> pd.DataFrame | None:
+        """Training runs, by the one or two inputs that failures follow most, indexed by whether they lie
+        where runs fail. None if there is no such region.
+        """
+        model = self._model
+        if not model.failures:
+            return None
+        points = np.vstack(
+            [model.domain.anchors.points, model.simulated.failed[:, : len(model.anchors.weights)]]
+        )
+        owners, rows = point_owners(self._inputs), self._decoded(points)
+        names = dict.fromkeys(self.columns.varying[owners[j]] for j in leading_coordinates(model.failures[0]))
+        failing = np.any([each.holds(torch.from_numpy(points)).numpy() for each in model.failures], axis=0)
+        return rows[list(names)].set_index(pd.Index(failing, name="failing"))
+
     def inputs_of(self, X: object) -> pd.DataFrame:
         """`X` with the names that the model knows its columns by."""
         return self._model.frame(X)
@@ -70,8 +84,7 @@ class Overview:
     def stretches(self, name: str) -> np.ndarray:
         """(stretches, 2): the first and last value of each part of a number input that the data cover."""
         position = self.columns.numbers.index(name)
-        padded = self._model.domain.whole.support.ends[position].reshape(-1, 2)
-        values = self._inputs.decode_number(position, padded[np.unique(padded[:, 1], return_index=True)[1]])
+        values = self._inputs.decode_number(position, self._model.domain.support.stretches(position))
         # The ends were stored in single precision, and 0 should not come back as 3e-9.
         noise = 1e-6 * (values if self.is_logarithmic(name) else np.ptp(values))
         seen = self._nearest(name, values)
@@ -80,7 +93,7 @@ class Overview:
     def sweep(self, name: str, points: int) -> np.ndarray:
         """Values of a number input across the data, and on until the verdict is unreliable."""
         position, seen = self.columns.numbers.index(name), np.unique(self._model.sample.numbers[name])
-        support = self._model.domain.whole.support
+        support = self._model.domain.support
         low, high = support.ends[position, [0, -1]]
         share = min(self.rehearsed.gap, 1.0) + LEAST_BEYOND
         beyond = share * (high - low) + support.margins[position, [0, -1]].max()
@@ -92,20 +105,25 @@ class Overview:
 
     def central_rows(self, count: int) -> pd.DataFrame:
         """The inputs of training rows near the middle of the data, the nearest first."""
-        region = self._model.domain.whole
-        central = np.argsort(np.square(region.anchors - region.anchors.mean(axis=0)).sum(axis=1))[:count]
-        encoded = iter((region.anchors[central] / region.weights).T)
-        found: dict[str, object] = dict(self.columns.constants)
-        for position, name in enumerate(self.columns.numbers):
-            found[name] = self._nearest(name, self._inputs.decode_number(position, next(encoded)))
-        for name, labels in self.columns.categories.items():
-            found[name] = np.array(labels, object)[np.argmax([next(encoded) for _ in labels], axis=0)]
-        return pd.DataFrame(found)
+        anchors = self._model.anchors
+        central = np.argsort(np.square(anchors.points - anchors.points.mean(axis=0)).sum(axis=1))[:count]
+        rows = self._decoded(anchors.points[central] / anchors.weights)
+        return rows.assign(
+            **{name: self._nearest(name, rows[name].to_numpy()) for name in self.columns.numbers}
+        )
 
     def baseline(self, rows: pd.DataFrame) -> np.ndarray:
         """Of each target, or of its logarithm. It broadcasts to (rows, targets)."""
         block = Cells.read(rows, self.columns).block(self.columns)
         return self._model.targets.baseline_at(block, self._inputs).numpy()
+
+    def _decoded(self, points: np.ndarray) -> pd.DataFrame:
+        encoded, found = iter(points.T), dict[str, object](self.columns.constants)
+        for position, name in enumerate(self.columns.numbers):
+            found[name] = self._inputs.decode_number(position, next(encoded))
+        for name, labels in self.columns.categories.items():
+            found[name] = np.array(labels, object)[np.argmax([next(encoded) for _ in labels], axis=0)]
+        return pd.DataFrame(found)
 
     def _nearest(self, name: str, values: np.ndarray) -> np.ndarray:
         among = self._model.sample.numbers[name]

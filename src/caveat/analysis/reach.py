@@ -21,7 +21,7 @@ def find_reach(
     column, position = find_column(point, name, model.inputs.columns.needed), model.inputs.scaled.index(name)
     start = float(to_numbers(point[column])[0])
     spaced = np.geomspace if model.inputs.log_floor[position] and start > 0 else np.linspace
-    support = model.domain.whole.support
+    support = model.domain.support
     limits = support.ends[position, [0, -1]] + SPANS_SEARCHED * support.span[position] * np.array([-1, 1])
     ends, reasons = {}, {}
     for side, limit in zip(("lower", "upper"), model.inputs.decode_number(position, limits), strict=True):

@@ -23,6 +23,9 @@ class Common:
     log_target: Annotated[
         bool | None, typer.Option("--log-target/--no-log-target", help="Default: decided for each target.")
     ] = None
+    keep_outliers: Annotated[
+        bool, typer.Option("--keep-outliers", help="Learn from values that dwarf the rest of their column.")
+    ] = False
     device: Annotated[str, typer.Option(metavar="NAME", help="cpu or cuda.")] = "cpu"
     seed: Seed = 0
 

@@ -46,7 +46,7 @@ def _complete(model: Model, given: Space) -> Space:
         if name not in columns.categories and np.isnan(to_numbers(pd.Series(axis.values or [0]))).any():
             raise CaveatError(f"{name} is a number input; got the values {axis.values}.")
         axes[name] = axis
-    ends = model.domain.whole.support.ends
+    ends = model.domain.support.ends
     missing = [
         "{} (trained from {:.6g} to {:.6g})".format(name, *model.inputs.decode_number(j, ends[j, [0, -1]]))
         for j, name in enumerate(columns.numbers)

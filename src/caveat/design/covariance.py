@@ -33,7 +33,7 @@ def error_covariance(model: Model, x: Tensor) -> Tensor:
     distant rows correlate by chance, so that part fades with distance, as in an ensemble Kalman filter. A
     part that only knows where the data are serves every other kind, and finds gaps where members agree.
     """
-    ensemble, domain = model.ensemble, model.domain.whole
+    ensemble = model.ensemble
     count = len(model.targets.names)
     targets = np.linspace(0, count - 1, min(count, MAX_TARGETS)).round().astype(int)
     points = weighted_points(model, x) / LENGTH
@@ -44,7 +44,7 @@ def error_covariance(model: Model, x: Tensor) -> Tensor:
     for network, weights in zip(ensemble.networks, ensemble.weights, strict=True):
         _add_own(covariance, network, x, {target: weights[target] for target in targets if weights[target]})
 
-    anchors = torch.from_numpy(domain.anchors[:MAX_ANCHORS]) / LENGTH
+    anchors = torch.from_numpy(model.anchors.points[:MAX_ANCHORS]) / LENGTH
     factor = torch.linalg.cholesky(_matern(anchors, anchors) + JITTER * torch.eye(len(anchors)))
     explained = torch.linalg.solve_triangular(factor, _matern(anchors, points), upper=False)
     geometric = closeness.addmm_(explained.T, explained, alpha=-1)
@@ -55,13 +55,13 @@ def error_covariance(model: Model, x: Tensor) -> Tensor:
 
 def misfit_correlation(model: Model, x: Tensor) -> Tensor:
     """(rows, rows). What a model takes for noise may be detail finer than its data, which near rows share."""
-    points = weighted_points(model, x) / (MISFIT_LENGTH * model.domain.whole.radius + 1e-6)
+    points = weighted_points(model, x) / (MISFIT_LENGTH * model.anchors.radius + 1e-6)
     return _matern(points, points)
 
 
 def weighted_points(model: Model, x: Tensor) -> Tensor:
     """Encoded rows, with each input weighed by how much it matters."""
-    return as_points(x, model.inputs) * torch.from_numpy(model.domain.whole.weights)
+    return as_points(x, model.inputs) * torch.from_numpy(model.anchors.weights)
 
 
 def _deviations(ensemble: Ensemble, x: Tensor, targets: np.ndarray) -> Tensor:

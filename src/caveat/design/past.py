@@ -1,12 +1,10 @@
 """What earlier simulations say about a candidate: whether it repeats one, and whether it may fail."""
 
-from functools import cached_property
-
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
-from sklearn.ensemble import RandomForestRegressor
 
+from caveat.domain.points import as_points
 from caveat.encoding.inputs import Cells
 from caveat.model.simulated import ROWS_AT_ONCE, coordinates, row_keys
 from caveat.model.state import Model
@@ -20,9 +18,9 @@ MIN_PROMISE = 1e-6
 
 class Past:
     def __init__(self, model: Model) -> None:
-        self.model, domain = model, model.domain.whole
+        self.model = model
         constants = len(model.inputs.columns.constants)
-        self.succeeded = np.pad(domain.anchors / domain.weights, ((0, 0), (0, constants)))
+        self.succeeded = np.pad(model.domain.anchors.points, ((0, 0), (0, constants)))
         self.failed = model.simulated.failed
 
     def screen(self, pool: Cells, pending: Cells) -> tuple[np.ndarray, np.ndarray]:
@@ -49,16 +47,10 @@ class Past:
 
         The model's doubt is greatest where it has no results, so it would send every batch there.
         """
-        if not len(self.failed):
-            return np.ones(len(cells))
-        success = self._forest.predict(coordinates(cells, self.model.inputs).clip(-1e6, 1e6))
-        return np.clip(2 * success - 1, 0, 1) ** 2 + MIN_PROMISE * success
-
-    @cached_property
-    def _forest(self) -> RandomForestRegressor:
-        summary, sizes = self.model.summary, np.array([len(self.succeeded), len(self.failed)])
-        # Both sets may be samples.
-        weights = np.array([summary.rows - summary.skipped, summary.skipped]) / sizes
-        forest = RandomForestRegressor(30, min_samples_leaf=2, random_state=0)
-        points = np.vstack([self.succeeded, self.failed]).clip(-1e6, 1e6)
-        return forest.fit(points, np.repeat([1.0, 0.0], sizes), np.repeat(weights, sizes))
+        points = as_points(self.model.inputs.encode(cells), self.model.inputs).nan_to_num()
+        # A run is worth having where any target is to be had.
+        success = np.ones((len(cells), len(self.model.targets.names)))
+        for region in self.model.failures:
+            success[:, region.targets] = (-region.log_odds(points)).sigmoid().numpy()[:, None]
+        best = success.max(axis=1)
+        return np.clip(2 * best - 1, 0, 1) ** 2 + MIN_PROMISE * best

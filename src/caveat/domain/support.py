@@ -7,18 +7,29 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from caveat._util.position import ABOVE, BELOW, HOLE, Gaps
 from caveat.io.records import Array, Record
 
 NEIGHBOURS = 8
 """The local spacing of values is measured over this many."""
-HOLE_SPACINGS = 9.0
 MIN_HOLE = 0.04
 """As a share of the input's range."""
-FALSE_ALARMS = 0.03
-"""The share of ordinary new rows that may fall past an edge by chance."""
+FALSE_ALARMS = 0.02
+"""The share of ordinary new rows that each part of the domain's test may flag by chance."""
 WIDE_HOLE = 0.105
 """As a share of an input's range: between the levels of a grid of eleven or more, a row is among the data."""
+SIDES = BELOW, ABOVE, HOLE = range(3)
+
+
+class Gaps(NamedTuple):
+    """Each field is (rows, inputs), in standardised units."""
+
+    size: Tensor
+    """How far a value is from the covered stretches."""
+    share: Tensor
+    """The same as a share of the input's range without the hole, and zero in a hole too narrow to count as outside."""
+    side: Tensor
+    slot: Tensor
+    """Numbers the intervals into which the ends cut each input, through all inputs."""
 
 
 class Slots(NamedTuple):
@@ -50,6 +61,11 @@ class Support(Record):
         ends, margins = np.reshape(padded, (-1, 2, width)).transpose(1, 0, 2).copy()
         return cls(ends=ends, margins=margins)
 
+    def stretches(self, column: int) -> np.ndarray:
+        """(stretches, 2), without the padding."""
+        padded = self.ends[column].reshape(-1, 2)
+        return padded[np.unique(padded[:, 1], return_index=True)[1]]
+
     @cached_property
     def has_holes(self) -> bool:
         return self.ends.shape[1] > 2
@@ -75,7 +91,9 @@ class Support(Record):
         start, stop = before + margins[:, :-1], after - margins[:, 1:]
         start[:, 1::2] = np.inf
         side = np.where(np.isinf(before), BELOW, np.where(np.isinf(after), ABOVE, HOLE))
-        share = (after - before >= WIDE_HOLE * span) / np.maximum(span, 1e-12)
+        # Between the only two levels of an input, no range is left, and so any gap is too large to rehearse.
+        rest = span - np.where(side == HOLE, after - before, 0)
+        share = (after - before >= WIDE_HOLE * span) / np.maximum(rest, 1e-12)
         slots = Slots(*(torch.from_numpy(field.flatten()) for field in (start, stop, share, side)))
         return torch.tensor(self.ends), torch.arange(len(side)) * side.shape[1], slots
 
@@ -90,7 +108,7 @@ def _stretches(values: np.ndarray, inputs: int) -> np.ndarray:
 
     wide = np.flatnonzero(np.diff(values) > MIN_HOLE * span)
     behind, ahead = spacing(wide, -1), spacing(wide + 1, 1)
-    is_hole = values[wide + 1] - values[wide] > HOLE_SPACINGS * (behind + ahead)
+    is_hole = values[wide + 1] - values[wide] > (NEIGHBOURS + 1) * (behind + ahead)
     holes = wide[is_hole]
     # A new value passes an edge with probability 1/count, and then by k spacings with (1 + k/reach)^−reach.
     spacings = reach * (max(2 * inputs / (count * FALSE_ALARMS), 1) ** (1 / reach) - 1)

@@ -178,6 +178,7 @@ def _is_running_id(name: str, values: np.ndarray, rows: np.ndarray) -> bool:
         return False
     if _ID_NAME.fullmatch(name):
         return 2 * len(pd.unique(values)) >= len(values)
-    return len(values) >= MIN_ROWS_OF_UNNAMED_ID and any(
-        np.array_equal(values, rows + first) for first in (0, 1)
-    )
+    # Rows may have been dropped, before the fit or by it.
+    steps = np.diff(values) - np.diff(rows) + 1
+    counts = (steps > 0).all() and np.median(steps) == 1 and 0 <= values[0] - rows[0] <= steps.max()
+    return len(values) >= MIN_ROWS_OF_UNNAMED_ID and bool(counts)

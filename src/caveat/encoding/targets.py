@@ -79,8 +79,7 @@ class TargetEncoder(Record):
                 )
             values = np.log(values) if on_log else values
             centre, _ = mean_and_spread(values)
-            units = _units(terms[known])
-            coefficients = np.linalg.lstsq(terms[known] / units, values - centre)[0] / units
+            coefficients = least_squares(terms[known], values - centre)
             coefficients[0] += centre
             # The floor keeps a constant target, or an exact baseline, from having round-off for its spread.
             floor = 1e-13 * np.abs(values).max() or 1e-13
@@ -116,6 +115,12 @@ class TargetEncoder(Record):
         return baseline + standardised * torch.from_numpy(self.std)
 
 
+def least_squares(terms: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """With terms in any units."""
+    units = _units(terms)
+    return np.linalg.lstsq(terms / units, values)[0] / units
+
+
 def baseline_leverage(terms: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """How much each of `rows` pulls the least-squares baseline towards itself, the constant aside."""
     scaled = terms / _units(terms)
@@ -124,7 +129,7 @@ def baseline_leverage(terms: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _units(terms: np.ndarray) -> np.ndarray:
-    return np.where(terms.any(axis=0), np.abs(terms).max(axis=0), 1.0)
+    return np.where(terms.any(axis=0), np.abs(terms).max(axis=0, initial=0), 1.0)
 
 
 def _step(values: np.ndarray) -> float:

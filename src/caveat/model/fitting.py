@@ -1,9 +1,12 @@
 """A fit from end to end: survey the inputs, train, calibrate, rehearse, and sum up."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from caveat.domain.failures import FailureRegion, find_failure_regions
 from caveat.domain.survey import Survey
 from caveat.encoding.targets import baseline_leverage
 from caveat.io.progress import stage
@@ -13,61 +16,69 @@ from caveat.methods.published.architecture import gradient_settings
 from caveat.methods.stack import Stack
 from caveat.model.importance import measure_importance
 from caveat.model.learners import published_learner
-from caveat.model.preparation import Prepared
-from caveat.model.rehearsal import rehearse_configurations, rehearse_cuts, rehearsed_limits
-from caveat.model.state import HeldOutSample, Model
-from caveat.model.summing_up import sum_up, sum_up_target
+from caveat.model.preparation import Prepared, plan_task
+from caveat.model.rehearsal import Rehearsal
+from caveat.model.remoteness import covariates
+from caveat.model.state import HeldOutSample, Model, NewConfigurations
+from caveat.model.summing_up import sum_up
 from caveat.options import Options
 from caveat.training.streams import Stream
 from caveat.uncertainty.calibration import Calibration, HeldOut
-from caveat.uncertainty.widening import Widening
+from caveat.uncertainty.growth import least_rate
 
 MAX_SAMPLE_ROWS = 2000
 
 
 def fit_model(table: Prepared, options: Options, module: nn.Module | None) -> Model:
-    learners: list[Learner] = []
-    if not options.blended:
-        table, published = published_learner(table, options, module)
-        learners.append(published)
     task, inputs, source = table.task, table.inputs, table.source
-    rng, rows = task.rng(Stream.CALIBRATION), task.folds.rows
     detect = source.groups is None and not options.trained
     survey = Survey(
         task.data.x, inputs, table.cells, table.designs, task.folds.groups, detect, task.rng(Stream.DOMAIN)
     )
 
-    probes = survey.probes()
+    if survey.fold_groups is not None:
+        table = replace(
+            table,
+            task=plan_task(task.data, table.designs, survey.fold_groups, table.samples, task.folds.seed),
+        )
+    learners: list[Learner] = []
+    if not options.blended:
+        table, published = published_learner(table, options, module)
+        learners.append(published)
+    task, probes = table.task, survey.probes()
+    rng, rows = task.rng(Stream.CALIBRATION), task.folds.rows
+
     learners = learners or choose_learners(task, options.network, gradient_settings(options), len(probes) > 0)
     with stage("Training", options.progress) as advance, torch.enable_grad():
         stack = Stack.train(task, learners, probes, advance)
     importance = measure_importance(stack.ensemble.mean, inputs, table.cells, rng)
-    region, anchor_rows = survey.region(importance)
+    anchors, anchor_rows = survey.weighted_anchors(importance)
 
-    def sparsity_without(groups: np.ndarray) -> Tensor:
-        return region.locate(survey.points[rows], groups[rows, None] == groups[anchor_rows]).sparsity
-
-    sparsity = sparsity_without(task.folds.groups)
-    held_out = _held_out(table, stack, sparsity)
+    points, groups = survey.points[rows], task.folds.groups
+    distance = anchors.distance(points, groups[rows, None] == groups[anchor_rows])
+    held_out = _held_out(table, stack, covariates(points, anchors, distance))
     calibration, scales = Calibration.fit(held_out, stack.ensemble.weights, table.targets.resolution, rng)
     if not options.calibrate:
         calibration = calibration.raw(stack.ensemble.weights, noise=options.method == "ensemble")
-    inside = calibration.squared_scale(stack.held_out, sparsity).numpy()
+        scales = (
+            calibration.squared_scale(stack.held_out, torch.from_numpy(held_out.covariates)).sqrt().numpy()
+        )
 
-    scenes, widening, configurations = [], None, None
+    rehearsal, configurations = Rehearsal(table, stack, survey, calibration, anchors, anchor_rows), None
     if options.rehearses:
         with stage("Rehearsing extrapolation", options.progress) as advance, torch.enable_grad():
-            scenes = rehearse_cuts(task, stack, survey, region, anchor_rows, advance)
-    if scenes:
-        typical = np.nanmedian(inside, axis=0)
-        widening = Widening.fit(scenes, len(region.support.span), typical, calibration.dof, table.targets.log)
-    if options.calibrate and survey.configuration:
-        with stage("Rehearsing new configurations", options.progress) as advance, torch.enable_grad():
-            sparsity = sparsity_without(survey.groups)
-            configurations = rehearse_configurations(task, stack, survey, calibration, sparsity, advance)
+            rehearsal.cut_edges(advance)
+    seen = survey.seen_configurations() if options.calibrate else None
+    if survey.clusters is not None and (seen or options.rehearses):
+        with stage("Rehearsing new clusters", options.progress) as advance, torch.enable_grad():
+            scene = rehearsal.cut_clusters(survey.clusters, advance)
+        if seen:
+            extra = least_rate(scene, np.ones(len(scene.error)), calibration.dof)
+            configurations = NewConfigurations(seen=seen, extra=np.nan_to_num(extra, nan=1.0))
+        elif not survey.configuration and scene.reach.any():
+            rehearsal.scenes.append(scene)
 
-    sample = _in_target_units(table, held_out, scales if options.calibrate else np.sqrt(inside))
-    targets = [sum_up_target(table, stack.ensemble, calibration, sample, j) for j in range(table.y.shape[1])]
+    sample, failures = _in_target_units(table, held_out, scales), _failure_regions(table, survey)
     return Model(
         columns=list(source.frame),
         named=source.named,
@@ -75,18 +86,32 @@ def fit_model(table: Prepared, options: Options, module: nn.Module | None) -> Mo
         inputs=inputs,
         targets=table.targets,
         ensemble=stack.ensemble,
+        domain=survey.domain,
+        failures=failures,
+        rehearsed=rehearsal.limits(),
+        anchors=anchors,
         calibration=calibration,
-        domain=survey.domain(importance, np.isfinite(table.y) & ~task.data.censored.numpy(), region),
-        rehearsed=rehearsed_limits(scenes, region.support.span),
-        widening=widening,
+        growth=rehearsal.growth(),
         configurations=configurations,
         sample=_thinned(sample, rng),
-        summary=sum_up(table, survey, importance, scenes, targets),
+        summary=sum_up(
+            table, survey, stack.ensemble, calibration, sample, importance, rehearsal.errors, failures
+        ),
         simulated=table.simulated(),
     )
 
 
-def _held_out(table: Prepared, stack: Stack, sparsity: Tensor) -> HeldOut:
+def _failure_regions(table: Prepared, survey: Survey) -> list[FailureRegion]:
+    """A lower bound is no result either."""
+    lacking = ~np.isfinite(table.y) | table.task.data.censored.numpy()
+    failed = table.failed_points()
+    if not (len(failed) or lacking.any()):
+        return []
+    lacking = np.vstack([lacking, np.ones((len(failed), lacking.shape[1]), bool)])
+    return find_failure_regions(np.vstack([survey.points, failed]), lacking, table.task.rng(Stream.FAILURES))
+
+
+def _held_out(table: Prepared, stack: Stack, covariates: Tensor) -> HeldOut:
     rows, data = table.task.folds.rows, table.task.data
     # The baseline was fitted with each row in.
     flattered = 1 - baseline_leverage(table.terms, rows)[:, None]
@@ -96,7 +121,7 @@ def _held_out(table: Prepared, stack: Stack, sparsity: Tensor) -> HeldOut:
         prediction=stack.held_out,
         finite_ensemble=stack.finite_ensemble.numpy(),
         groups=table.task.folds.groups[rows],
-        sparsity=sparsity.numpy(),
+        covariates=covariates.numpy(),
         representative=table.samples[rows],
     )
 

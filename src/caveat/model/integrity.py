@@ -6,13 +6,24 @@ import numpy as np
 import pandas as pd
 import torch
 
+from caveat.domain.leverage import MAX_POINTS
 from caveat.encoding.inputs import Cells
 from caveat.methods.default import LIMITS
 from caveat.methods.gp.network import GaussianProcesses
 from caveat.methods.published.custom import Custom
 from caveat.model.state import Model
 
-_CALIBRATED = ("coefficients", "slopes", "trend_limits", "floor", "dof", "noise_factor", "group_count")
+_CALIBRATED = (
+    "coefficients",
+    "covariate",
+    "start",
+    "width",
+    "rise",
+    "floor",
+    "dof",
+    "noise_factor",
+    "group_count",
+)
 _SCALING = ("centre", "std", "log_floor")
 
 
@@ -30,8 +41,11 @@ def check_model(model: Model) -> None:
     _require(np.all(model.calibration.dof > 2), "a distribution must have a variance")
     groups = model.calibration.group_count
     _require(groups.ndim == 1 and np.all((groups >= 0) & (groups < np.inf)), "groups must be counts")
-    placed = sorted(target for region in model.domain.regions for target in region.targets)
-    _require(placed == list(range(len(targets))), "each target must be in one region")
+    failing = {target for region in model.failures for target in region.targets}
+    _require(failing <= set(range(len(targets))), "a region of failures must be of known targets")
+    _require(
+        len(model.domain.leverage.points) <= MAX_POINTS, "the leverage must be within its limit of points"
+    )
     for network in model.ensemble.networks:
         if isinstance(network, GaussianProcesses):
             # Its factors grow as the square of a small file.

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from caveat.io.stored import Description, array_of, rename
+from caveat.model.redrawing import redraw_domain
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -64,4 +65,35 @@ def _from_3(contents: Description, arrays: Arrays) -> None:
         }
 
 
-MIGRATIONS = [_from_1, _from_2, _from_3]
+def _from_4(contents: Description, arrays: Arrays) -> None:
+    """Bars among the data stay as they were. The verdicts are drawn anew from the anchors."""
+    model, numbers = contents["model"], len(contents["model"]["inputs"]["columns"]["numbers"])
+    trends_to_ramps(model["calibration"], arrays)
+    model["growth"] = None
+    if widening := model.pop("widening"):
+        rates, remote = (array_of(widening[name], arrays) for name in ("rates", "remote_rate"))
+        rates = np.vstack([rates.reshape(3 * numbers, len(remote)), remote])
+        model["growth"] = {"rates": rates, "reference": widening["reference"]}
+    if seen := model["configurations"]:
+        model["configurations"] = {"extra": seen.pop("extra"), "seen": seen}
+    model["summary"] |= {"clusters": 0, "clustered_folds": False, "categories": []}
+    redraw_domain(model, arrays)
+
+
+def trends_to_ramps(calibration: Description, arrays: Arrays, trends: int = 2) -> None:
+    """Each was a straight line between two limits: in the prediction, and then in the sparsity."""
+    slopes, limits = (
+        array_of(calibration.pop(name), arrays)[..., :trends] for name in ("slopes", "trend_limits")
+    )
+    start, width = limits[:, 0], limits[:, 1] - limits[:, 0]
+    at_start = np.exp((slopes * start).sum(axis=1, keepdims=True))
+    calibration |= {
+        "coefficients": array_of(calibration["coefficients"], arrays) * at_start,
+        "covariate": np.tile(np.arange(trends), (len(slopes), 1)),
+        "start": start,
+        "width": np.where(width > 0, width, 1.0),
+        "rise": slopes * width,
+    }
+
+
+MIGRATIONS = [_from_1, _from_2, _from_3, _from_4]

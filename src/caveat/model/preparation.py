@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import torch
 
+from caveat.domain.points import as_points
 from caveat.encoding.columns import Columns
 from caveat.encoding.formulas import names_in
 from caveat.encoding.groups import join_groups
 from caveat.encoding.inputs import Cells, InputEncoder, with_features
+from caveat.encoding.outliers import find_outliers
 from caveat.encoding.repeats import find_designs, find_originals
 from caveat.encoding.targets import TargetEncoder, baseline_terms, read_targets
 from caveat.errors import CaveatError
@@ -31,8 +33,6 @@ MIN_GROUPS = 3
 FLOAT64_ROWS = 100_000
 """Only the gradient-trained networks see a larger table, and they work in float32."""
 ENCODED_AT_ONCE = 100_000
-OUTLIER = 50.0
-"""In units of the range that holds four fifths of a column."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,9 @@ class Prepared:
     task: Task
     samples: np.ndarray
     """(rows, samples): whether each is part of a random sample of the rows that will be asked about."""
+    sound: np.ndarray
+    """The positions in the user's table, failed or not, of the rows with no outlier among their inputs."""
+    outliers: list[str]
 
     @property
     def representative(self) -> np.ndarray:
@@ -61,6 +64,7 @@ class Prepared:
     def of(cls, source: FitArguments, options: Options) -> Self:
         frame, outputs = source.frame, source.outputs
         y = read_targets(outputs)
+        sound, outliers = _set_aside(source, y, options)
         for name, count in zip(outputs, np.isfinite(y).sum(axis=0), strict=True):
             if count < MIN_GROUPS:
                 raise CaveatError(
@@ -107,27 +111,50 @@ class Prepared:
         if not samples[:, 0].all():
             _check_groups(joined, np.where(samples[:, :1], y, np.nan), bounds, names, "representative ")
         task = plan_task(data, designs, joined, samples, seed)
-        return cls(source, cells, inputs, targets, y, terms, rows, designs, task, samples)
+        return cls(source, cells, inputs, targets, y, terms, rows, designs, task, samples, sound, outliers)
 
     def simulated(self) -> Simulated:
         whole = len(self.rows) == len(self.source.frame)
         cells = self.cells if whole else Cells.read(self.source.frame, self.inputs.columns)
         return Simulated.of(cells, self.inputs, self.rows, self.task.folds)
 
-    def outliers(self) -> list[str]:
-        """Each column's furthest value, if it dwarfs the rest: often a code for a failure, like −9999."""
-        data, numbers = self.task.data, self.inputs.columns.numbers
-        columns = [
-            (name, data.x[:, j].numpy(), self.cells.numbers[name].numpy()) for j, name in enumerate(numbers)
-        ]
-        columns += zip(self.targets.names, data.y.numpy().T, self.y.T, strict=True)
-        found = []
-        for name, encoded, given in columns:
-            low, high = np.nanquantile(encoded[:: 1 + len(encoded) // ENCODED_AT_ONCE], [0.1, 0.9])
-            row = np.nanargmax(np.abs(encoded - (low + high) / 2))
-            if abs(encoded[row] - (low + high) / 2) > OUTLIER * (high - low) > 0:
-                found.append(f"{name} = {given[row]:g} in data row {self.rows[row] + 1}")
-        return found
+    def failed_points(self) -> np.ndarray:
+        """Of the rows that have sound inputs and no target."""
+        rows = np.setdiff1d(self.sound, self.rows, assume_unique=True)
+        cells = (
+            Cells.read(self.source.frame.iloc[rows], self.inputs.columns)
+            if len(rows)
+            else self.cells.rows(rows)
+        )
+        points = as_points(self.inputs.encode(cells), self.inputs).numpy()
+        return points[np.isfinite(points).all(axis=1)]
+
+
+def _set_aside(source: FitArguments, y: np.ndarray, options: Options) -> tuple[np.ndarray, list[str]]:
+    """Empties the targets that are outliers, or whose inputs are. Gives the sound rows, and what was found."""
+    sound, found = np.ones(len(y), bool), list[str]()
+    if options.keep_outliers:
+        return np.flatnonzero(sound), found
+    frame = source.frame[[find_column(source.frame, name) for name in options.inputs or source.frame]]
+    labels = find_columns(source.frame, options.categorical or [])
+    inputs = [
+        (name, to_numbers(column), False)
+        for name, column in frame.items()
+        if column.dtype.kind in "iuf" and name not in labels
+    ]
+    for name, values, is_target in (
+        *inputs,
+        *((name, values, True) for name, values in zip(source.outputs, y.T, strict=True)),
+    ):
+        if len(rows := np.flatnonzero(find_outliers(values, coded=is_target))):
+            more = f" and {len(rows) - 1:,} more" * (len(rows) > 1)
+            found.append(f"{name} = {values[rows[0]]:g} in data row {rows[0] + 1}{more}")
+            if is_target:
+                values[rows] = np.nan
+            else:
+                sound[rows] = False
+    y[~sound] = np.nan
+    return np.flatnonzero(sound), found
 
 
 def plan_task(

@@ -1,131 +1,176 @@
-"""Rehearses extrapolation: members are trained without an edge or a middle of the data, then asked for it."""
+"""Rehearses what no fold shows: members are trained without an edge, a middle or whole clusters of the data."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+import torch
+from scipy import special
 from torch import Tensor
 
-from caveat._util.position import ABOVE, BELOW, HOLE
-from caveat._util.rows import first_rows
-from caveat.domain.region import Region
+from caveat.domain.anchors import ALL_ROWS_UP_TO, Anchors
+from caveat.domain.cuts import NOT_REHEARSED, Rehearsed, removals
+from caveat.domain.neighbours import Neighbours
+from caveat.domain.support import HOLE, SIDES
 from caveat.domain.survey import Survey
+from caveat.encoding.targets import least_squares
 from caveat.io.progress import Advance
-from caveat.methods.learner import Cut, Task
+from caveat.methods.learner import Cut
 from caveat.methods.stack import Stack
-from caveat.model.verdicts import NOT_REHEARSED, Rehearsed
+from caveat.model.preparation import Prepared
+from caveat.model.remoteness import covariates, squared_distances
 from caveat.training.losses import residual
 from caveat.training.streams import Stream
 from caveat.uncertainty.calibration import Calibration
-from caveat.uncertainty.configurations import NewConfigurations
-from caveat.uncertainty.widening import Scene
+from caveat.uncertainty.growth import Growth, Scene
+from caveat.uncertainty.scale import MATCHED_LEVEL
 
-REHEARSED_INPUTS = 3
 MAX_TRAINING_ROWS = 20_000
 MAX_TEST_ROWS = 400
 CONTROL_SHARE = 0.1
 MIN_KEPT_ROWS = 5
-MIN_OUTSIDE_SHARE = 0.2
-"""A cut that leaves nearly all of its rows among the data rehearses nothing."""
-MIN_REHEARSED_CONFIGURATIONS = 8
+REHEARSED_CLUSTERS = 16
 
 
-def rehearse_cuts(
-    task: Task,
-    stack: Stack,
-    survey: Survey,
-    region: Region,
-    anchor_rows: np.ndarray,
-    advance: Advance,
-) -> list[Scene]:
-    rng, data, groups = task.rng(Stream.CUTS), task.data, task.folds.groups
-    rows = rng.permutation(len(data.y))[:MAX_TRAINING_ROWS]
-    known = ~data.y[rows].isnan().numpy()
-    plans = []
-    for (column, side), removed in _removals(survey, region, rows).items():
-        control_groups = rng.permutation(groups.max() + 1) < CONTROL_SHARE * groups.max()
-        control = control_groups[groups[rows]] & ~removed[rows]
-        kept = ~removed[rows] & ~control
-        if removed[rows].any() and known[kept].sum(axis=0).max() >= MIN_KEPT_ROWS:
-            controls, asked = rows[control][: MAX_TEST_ROWS // 2], rows[removed[rows]][:MAX_TEST_ROWS]
-            cut = Cut(rows[kept], np.concatenate([controls, asked]))
-            position = survey.without(removed, region, anchor_rows).locate(survey.points[cut.test])
-            if position.distance[len(controls) :].count_nonzero() >= max(2, MIN_OUTSIDE_SHARE * len(asked)):
-                plans.append((cut, column, side, len(controls), position))
-    if not plans:
-        return []
-    predicted = stack.rehearse([plan[0] for plan in plans], False, advance)
-    scenes, start = [], 0
-    for cut, column, side, controls, position in plans:
-        own = predicted.rows(np.arange(start, start := start + len(cut.test)))
-        error = residual(own.mean, data.y[cut.test], data.censored[cut.test])
-        error[:, (~data.y[cut.train].isnan()).sum(dim=0) < MIN_KEPT_ROWS] = np.nan
-        variance = own.noise + own.within + own.between
-        scenes.append(Scene(column, side, controls, position, variance, error))
-    return scenes
+class CutErrors(NamedTuple):
+    """For the summary: (rows, targets), on rows held out at random and on the removed ones."""
+
+    column: int
+    side: int
+    inside: np.ndarray
+    outside: np.ndarray
 
 
-def rehearsed_limits(scenes: list[Scene], span: np.ndarray) -> Rehearsed:
-    if not scenes:
-        return NOT_REHEARSED
-    gaps = [
-        each.position.gaps.size[each.controls :, each.input].numpy() / span[each.input] for each in scenes
-    ]
-    distance = _rehearsed_limit([scene.distances for scene in scenes])
-    return Rehearsed(distance=distance, gap=_rehearsed_limit(gaps), beyond="further than the fit rehearsed")
+class Rehearsal:
+    """Gathers the scenes that the bars' growth is fitted to, and how far they went."""
 
+    def __init__(
+        self,
+        table: Prepared,
+        stack: Stack,
+        survey: Survey,
+        calibration: Calibration,
+        anchors: Anchors,
+        anchor_rows: np.ndarray,
+    ) -> None:
+        self.table, self.task, self.stack, self.survey = table, table.task, stack, survey
+        self.calibration, self.anchors, self.anchor_rows = calibration, anchors, anchor_rows
+        self.scenes: list[Scene] = []
+        self.errors: list[CutErrors] = []
+        self.gaps: list[np.ndarray] = []
+        self.leverages: list[np.ndarray] = []
+        self.cluster_leverages: list[np.ndarray] = []
 
-def rehearse_configurations(
-    task: Task, stack: Stack, survey: Survey, calibration: Calibration, sparsity: Tensor, advance: Advance
-) -> NewConfigurations:
-    """`sparsity` is that of the held-out rows, each seen without its configuration."""
-    rng, ids, sample = task.rng(Stream.CLUSTERS), survey.groups, task.folds.rows
-    count = ids.max() + 1
-    quarter = rng.permutation(count)[ids] % 4
-    # Few configurations need more of the quarters rehearsed. A large table's sample may miss one.
-    quarters = np.unique(quarter[sample])[: math.ceil(4 * MIN_REHEARSED_CONFIGURATIONS / count)]
-    positions = {part: np.flatnonzero(quarter[sample] == part) for part in quarters}
-    cuts = [Cut(np.flatnonzero(quarter != part), sample[positions[part]]) for part in quarters]
-    asked = np.concatenate(list(positions.values()))
-    rows, predicted = task.data.rows(sample[asked]), stack.rehearse(cuts, True, advance)
-    # Members are less sure of a new configuration by themselves, and that need not be added again.
-    as_new = stack.held_out.rows(asked)._replace(within=predicted.within, between=predicted.between)
-    return NewConfigurations.fit(
-        np.flatnonzero(np.isin(survey.owners, survey.configuration)).tolist(),
-        survey.points[rng.permutation(first_rows(ids))],
-        residual(predicted.mean, rows.y, rows.censored).numpy(),
-        calibration.squared_scale(as_new, sparsity[asked]).numpy(),
-        ids[sample[asked]],
-        calibration.dof,
-    )
+    def cut_edges(self, advance: Advance) -> None:
+        rng, groups = self.task.rng(Stream.CUTS), self.task.folds.groups
+        rows = rng.permutation(len(groups))[:MAX_TRAINING_ROWS]
+        known, importance = (
+            ~self.task.data.y[rows].isnan().numpy(),
+            self.anchors.weights[: len(self.survey.draws)],
+        )
+        plans = []
+        for (column, side), removed in removals(self.survey.points, importance, rows).items():
+            control_groups = rng.permutation(groups.max() + 1) < CONTROL_SHARE * groups.max()
+            control = control_groups[groups[rows]] & ~removed[rows]
+            kept = ~removed[rows] & ~control
+            if removed[rows].any() and known[kept].sum(axis=0).max() >= MIN_KEPT_ROWS:
+                controls, asked = rows[control][: MAX_TEST_ROWS // 2], rows[removed[rows]][:MAX_TEST_ROWS]
+                gaps = self.survey.support_of(~removed).gaps(self.survey.points[asked, : len(importance)])
+                if gaps.size[:, column].count_nonzero() > 1:
+                    cut = Cut(rows[kept], np.concatenate([controls, asked]))
+                    plans.append((cut, removed, column, side, len(controls), gaps))
+        if not plans:
+            return
+        results = self._run([plan[0] for plan in plans], [plan[1] for plan in plans], False, advance)
+        # These members are cheaper than the real ones, so rows held out at random set their own width.
+        ratios = np.vstack(
+            [(error**2 / inside)[: plan[4]] for plan, (error, inside, _) in zip(plans, results, strict=True)]
+        )
+        wanted = special.stdtrit(self.calibration.dof, (1 + MATCHED_LEVEL) / 2)
+        factor = pd.DataFrame(ratios).quantile(MATCHED_LEVEL).fillna(0).to_numpy() / wanted**2
+        for (cut, removed, column, side, controls, gaps), (error, inside, distance) in zip(
+            plans, results, strict=True
+        ):
+            reach = squared_distances(gaps, self.anchors, distance[controls:]).sum(dim=1).numpy()
+            own = factor * inside[controls:]
+            self.scenes.append(Scene(len(SIDES) * column + side, reach, error[controls:], own))
+            self.errors.append(CutErrors(column, side, error[:controls], error[controls:]))
+            self.leverages.append(self._leverage(removed, cut.test[controls:]))
+            if side != HOLE:
+                self.gaps.append(gaps.size[:, column].numpy() / self.survey.domain.support.span[column])
 
+    def cut_clusters(self, clusters: np.ndarray, advance: Advance) -> Scene:
+        rng, sample, count = self.task.rng(Stream.CLUSTERS), self.task.folds.rows, clusters.max() + 1
+        quarter = rng.permutation(count)[clusters] % 4
+        # Few clusters need more of the quarters rehearsed. A large table's sample may miss one.
+        parts = np.unique(quarter[sample])[: math.ceil(4 * REHEARSED_CLUSTERS / count)]
+        cuts = [Cut(np.flatnonzero(quarter != part), sample[quarter[sample] == part]) for part in parts]
+        removed = [quarter == part for part in parts]
+        error, inside, distance = map(
+            np.concatenate, zip(*self._run(cuts, removed, True, advance), strict=True)
+        )
+        self.cluster_leverages = [
+            self._leverage(rows, cut.test) for rows, cut in zip(removed, cuts, strict=True)
+        ]
+        reach = (distance - self.anchors.radius).clip(min=0) ** 2
+        return Scene(None, reach, error, inside)
 
-def _rehearsed_limit(by_scene: list[np.ndarray]) -> float:
-    """Not the very furthest: one stray row, or one skewed input, must not vouch for every direction."""
-    return 1.001 * float(np.quantile([np.quantile(values, 0.98) for values in by_scene], 0.8))
+    def growth(self) -> Growth | None:
+        if not self.scenes:
+            return None
+        families = np.append(np.tile(np.equal(SIDES, HOLE), len(self.survey.draws)), len(SIDES))
+        return Growth.fit(self.scenes, families, self.calibration.dof)
 
+    def limits(self) -> Rehearsed:
+        return (
+            Rehearsed.of(self.gaps, self.leverages, self.cluster_leverages) if self.scenes else NOT_REHEARSED
+        )
 
-def _removals(survey: Survey, region: Region, rows: np.ndarray) -> dict[tuple[int, int], np.ndarray]:
-    """The rows that each scene removes, by its input and side. `rows` is the sample that takes part."""
-    importance = region.weights[: len(region.support.ends)]
-    removals: dict[tuple[int, int], np.ndarray] = {}
-    for column in np.argsort(-importance, kind="stable")[:REHEARSED_INPUTS].tolist():
-        values = survey.points[:, column].numpy()
-        removals |= {(column, side): removed for side, removed in _slices(values, values[rows]).items()}
-    return removals
+    def _run(
+        self, cuts: list[Cut], removed: list[np.ndarray], thorough: bool, advance: Advance
+    ) -> list[tuple[np.ndarray, np.ndarray, Tensor]]:
+        """For each cut's test rows: the errors, the calibrated squared scales, and the distances."""
+        predicted, data = self.stack.rehearse(cuts, thorough, advance), self.task.data
+        # Not every kind rehearses, so the noise of those that do stands for each.
+        kinds = len(self.stack.ensemble.networks)
+        predicted, results, start = (
+            predicted._replace(noises=predicted.noise[..., None].expand(-1, -1, kinds)),
+            [],
+            0,
+        )
+        for cut, gone in zip(cuts, removed, strict=True):
+            own, points = (
+                predicted.rows(np.arange(start, start := start + len(cut.test))),
+                self.survey.points[cut.test],
+            )
+            error = residual(own.mean + self._baseline_shift(cut), data.y[cut.test], data.censored[cut.test])
+            error[:, (~data.y[cut.train].isnan()).sum(dim=0) < MIN_KEPT_ROWS] = np.nan
+            groups = self.task.folds.groups
+            ignored = gone[self.anchor_rows] | (groups[cut.test, None] == groups[self.anchor_rows])
+            distance = self.anchors.distance(points, ignored)
+            inside = self.calibration.squared_scale(own, covariates(points, self.anchors, distance))
+            results.append((error.numpy(), inside.numpy(), distance))
+        return results
 
+    def _leverage(self, removed: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        points, sample = self.survey.points, self.survey.sample
+        kept = sample[~removed[sample]] if not removed[sample].all() else sample
+        return self.survey.domain.leverage.given(points[kept[:ALL_ROWS_UP_TO]])(points[asked]).numpy()
 
-def _slices(values: np.ndarray, sample: np.ndarray) -> dict[int, np.ndarray]:
-    """The outer quarters and the middle third. Equal values go together, so a grid loses whole levels."""
-    levels, counts = np.unique(sample, return_counts=True)
-    if len(levels) < 2:
-        return {}
-    below = np.cumsum(counts)[:-1] / len(sample)
+    def _baseline_shift(self, cut: Cut) -> Tensor | float:
+        """The baseline saw the removed rows. This is how a prediction moves if it is fitted without them.
 
-    def boundary(share: float) -> int:
-        return int(np.abs(below - share).argmin())
-
-    removals = {BELOW: values <= levels[boundary(1 / 4)], ABOVE: values > levels[boundary(3 / 4)]}
-    if len(levels) > 2:
-        first = min(boundary(1 / 3), len(levels) - 3)
-        removals[HOLE] = (values > levels[first]) & (values <= levels[max(boundary(2 / 3), first + 1)])
-    return removals
+        Members would have made up for the change where they had rows, and so only its growth from there counts.
+        """
+        if not self.table.targets.baseline:
+            return 0.0
+        terms, y, points = self.table.terms, self.task.data.y[cut.train].double().numpy(), self.survey.points
+        change = np.column_stack(
+            [
+                least_squares(terms[cut.train][known], values[known])
+                for values, known in zip(y.T, ~np.isnan(y.T), strict=True)
+            ]
+        )
+        nearest = Neighbours(points[cut.train].double()).nearest(points[cut.test], 1)[1][:, 0].numpy()
+        return torch.from_numpy((terms[cut.test] - terms[cut.train[nearest]]) @ change)

@@ -11,9 +11,12 @@ from torch import Tensor
 
 from caveat._util.logarithm import in_units
 from caveat._util.numbers import is_finite
-from caveat._util.position import Position
+from caveat.domain.anchors import Anchors
 from caveat.domain.applicability import ApplicabilityDomain
+from caveat.domain.configurations import SeenConfigurations
+from caveat.domain.cuts import Rehearsed
 from caveat.domain.explain import explain_outside
+from caveat.domain.failures import FailureRegion
 from caveat.domain.points import as_points
 from caveat.encoding.inputs import Block, Cells, InputEncoder
 from caveat.encoding.targets import TargetEncoder
@@ -22,11 +25,12 @@ from caveat.estimate import Estimate
 from caveat.io.frames import as_frame, has_names, listing
 from caveat.io.records import Array, Record
 from caveat.methods.ensemble import Ensemble
+from caveat.model.remoteness import covariates, off_levels, squared_distances
 from caveat.model.simulated import Simulated
 from caveat.model.summary import Summary
 from caveat.model.verdicts import (
     Finding,
-    Rehearsed,
+    find_failing,
     find_missing,
     find_outside,
     find_unseen,
@@ -35,10 +39,11 @@ from caveat.model.verdicts import (
     unreliable,
 )
 from caveat.uncertainty.calibration import Calibration
-from caveat.uncertainty.configurations import NewConfigurations
+from caveat.uncertainty.growth import Growth
 from caveat.uncertainty.student_t import StudentT
-from caveat.uncertainty.widening import Widening
 
+MAX_CLAIM_IN_LOGS = 4.0
+"""Of the members, in units of the target's variance. Exponentiated, more gives absurd upper bounds."""
 EPSILON = 2.0**-52
 ROWS_AT_ONCE = 1024
 """With more, the networks' activations leave the cache; with fewer, the cost of each call shows."""
@@ -52,6 +57,12 @@ class HeldOutSample(Record):
     centre: Array
     scale: Array
     groups: Array
+
+
+class NewConfigurations(Record):
+    seen: SeenConfigurations
+    extra: Array
+    """What a wholly new one adds to each target's squared scale."""
 
 
 class Forecast(NamedTuple):
@@ -68,10 +79,13 @@ class Model(Record):
     inputs: InputEncoder
     targets: TargetEncoder
     ensemble: Ensemble
-    calibration: Calibration
     domain: ApplicabilityDomain
+    failures: list[FailureRegion]
     rehearsed: Rehearsed
-    widening: Widening | None
+    anchors: Anchors
+    """With each input weighed by how much it matters. They shape the bars, and never a verdict."""
+    calibration: Calibration
+    growth: Growth | None
     configurations: NewConfigurations | None
     sample: HeldOutSample
     summary: Summary
@@ -126,15 +140,14 @@ class Model(Record):
 
     def mean(self, cells: Cells) -> np.ndarray:
         """That of `estimate`, (rows, targets), without the bars and verdicts that are most of its cost."""
-        centre, domain = np.empty((len(cells), len(self.targets.names))), self.domain.whole
+        centre, support = np.empty((len(cells), len(self.targets.names))), self.domain.support
         self.warm_up()
         with torch.inference_mode():
             for rows, block in self._blocks(cells):
                 x, baseline, missing, undefined = self._encode(block)
-                off_levels = (
-                    domain.locate(as_points(x, self.inputs)).off_levels if domain.support.has_holes else None
-                )
-                found = self.targets.decode(self.ensemble.mean(x, off_levels), baseline)
+                gaps = support.gaps(x[:, : len(support.ends)]) if support.has_holes else None
+                mean = self.ensemble.mean(x, None if gaps is None else off_levels(gaps, self.anchors))
+                found = self.targets.decode(mean, baseline)
                 centre[rows] = torch.where(flagged(missing + undefined)[:, None], torch.nan, found).numpy()
         return in_units(centre, self.targets.log)
 
@@ -143,29 +156,41 @@ class Model(Record):
         x, baseline, missing, undefined = self._encode(block)
         unseen = find_unseen(block, self.inputs.columns, self.domain.categories)
         points = as_points(x, self.inputs)
-        positions = [region.locate(points) for region in self.domain.regions]
-        off_levels = positions[0].off_levels if self.domain.whole.support.has_holes else None
-        blended, off_grid = self.ensemble.predict(x, off_levels)
-        inside = self.calibration.squared_scale(blended, positions[0].sparsity)
-        squared = self._widened(inside + off_grid, positions)
+        position, distance = self.domain.locate(points), self.anchors.distance(points)
+        between = off_levels(position.gaps, self.anchors) if self.domain.support.has_holes else None
+        predicted, off_grid = self.ensemble.predict(x, between)
+        inside = self.calibration.squared_scale(predicted, covariates(points, self.anchors, distance))
+        if self.targets.log.any():
+            inside = inside.clamp(max=torch.from_numpy(np.where(self.targets.log, MAX_CLAIM_IN_LOGS, np.inf)))
+        squared = inside + off_grid
+        if self.growth is not None:
+            squared = squared + self.growth.added(squared_distances(position.gaps, self.anchors, distance))
+        unexplored = (position.leverage - max(self.rehearsed.by_edges, self.domain.leverage.limit)).relu()
+        squared = squared + self.domain.leverage.variance(unexplored)[:, None]
         if self.configurations is not None:
-            squared = squared + self.configurations.squared_scale(points)
+            novelty = self.configurations.seen.novelty(points)
+            squared = squared + novelty[:, None] * torch.from_numpy(self.configurations.extra)
         if unseen:
             # Nothing is known of such a row, so its bar is at least the spread of the whole target.
-            squared = squared + flagged(unseen)[:, None].double()
+            squared = squared + flagged(unseen)[:, None] * self._whole_variance
 
-        blank, centre = flagged(missing + undefined)[:, None], self.targets.decode(blended.mean, baseline)
+        blank, centre = flagged(missing + undefined)[:, None], self.targets.decode(predicted.mean, baseline)
         scale = torch.maximum(self.targets.decode(squared.sqrt()), EPSILON * centre.abs())
-        findings = missing + unseen + undefined
-        for index, position in enumerate(positions):
-            findings += find_outside(
-                position, self.rehearsed, partial(self._where, index, block, points, position)
-            )
+        where = partial(
+            explain_outside,
+            numbers=block.numbers,
+            points=points,
+            position=position,
+            inputs=self.inputs,
+            domain=self.domain,
+        )
+        failing = [find_failing(each, points, self.targets.names) for each in self.failures]
+        findings = missing + unseen + undefined + find_outside(position, self.rehearsed, where) + failing
         centre, scale = (torch.where(blank, torch.nan, field) for field in (centre, scale))
         distribution = StudentT(
             centre, scale, self.calibration.dof, self.targets.log, self.calibration.group_count
         )
-        return Forecast(distribution, self.calibration.noise(blended, inside) / squared, findings)
+        return Forecast(distribution, self.calibration.noise(predicted, inside) / squared, findings)
 
     def warm_up(self) -> None:
         """Parts work out constants on first use, which must not be while tracing or in inference mode."""
@@ -193,20 +218,8 @@ class Model(Record):
             undefined = [unreliable(rows, "a derived feature or the baseline is not finite for these inputs")]
         return torch.where(x.isnan(), 0.0, x), baseline, find_missing(block, self.inputs.columns), undefined
 
-    def _widened(self, own: Tensor, positions: list[Position]) -> Tensor:
-        if self.widening is None:
-            return own
-        squared = self.widening.widen(positions[0], own)
-        for region, position in zip(self.domain.regions[1:], positions[1:], strict=True):
-            within = torch.from_numpy(np.isin(range(len(self.targets.names)), region.targets))
-            squared = torch.where(within, self.widening.widen(position, own), squared)
-        return squared
-
-    def _where(
-        self, index: int, block: Block, points: Tensor, position: Position, rows: np.ndarray
-    ) -> np.ndarray:
-        """Any region but the first is that of some targets only, and names them."""
-        region = self.domain.regions[index]
-        phrases = explain_outside(rows, block.numbers, points, position, self.inputs, region)
-        names = [self.targets.names[target] for target in region.targets] if index else []
-        return f"for {listing(names, 3)}, " + phrases if names else phrases
+    @cached_property
+    def _whole_variance(self) -> Tensor:
+        """Of each target, in units of what its baseline leaves."""
+        variance = pd.DataFrame(self.sample.truth / self.targets.std).var().to_numpy()
+        return torch.from_numpy(np.fmax(variance * bool(self.targets.baseline), 1.0))

@@ -9,6 +9,7 @@ from caveat.io.frames import listing
 from caveat.io.records import Record
 
 MAX_TARGET_LINES = 12
+MAX_BLIND_SPOTS = 4
 GROUPS_FOR_90_PERCENT = 9
 
 
@@ -26,6 +27,17 @@ class TargetSummary(Record):
     coverage: float | None
     """Of the 90 % interval."""
     blend: dict[str, float]
+
+
+class CategorySummary(Record):
+    """One target's held-out figures in one category."""
+
+    target: str
+    input: str
+    label: str
+    rows: int
+    rmse: float
+    coverage: float
 
 
 class SceneSummary(Record):
@@ -55,14 +67,25 @@ class Summary(Record):
     configurations: int
     rehearsed: list[str]
     outliers: list[str]
-    """Values so far from the rest of their column that they may be mistakes."""
+    """Values that were left out, as codes for a failed run or as far from the rest of their column."""
+    clusters: int
+    """How many clusters or paths the rows come in, where those are too few to be the folds' groups."""
+    clustered_folds: bool
+    blind_spots: list[str]
+    """What the design cannot show."""
+    failing: list[str]
+    """Where runs fail."""
+    categories: list[CategorySummary]
     targets: list[TargetSummary]
     scenes: list[SceneSummary]
 
     def __str__(self) -> str:
         facts = [f"{title:<10} {text}" for title, text in self.facts().items()]
         table, note = self._shortened()
-        return "\n".join([*facts, "", table.to_string(index=False)] + [note] * bool(note))
+        lines = [*facts, "", table.to_string(index=False)] + [note] * bool(note)
+        if self.categories:
+            lines += ["", self.category_table(MAX_TARGET_LINES).to_string(index=False)]
+        return "\n".join(lines)
 
     def __repr__(self) -> str:
         return str(self)
@@ -73,10 +96,13 @@ class Summary(Record):
             for title, text in self.facts().items()
         )
         table, note = self._shortened()
+        categories = self.category_table(MAX_TARGET_LINES).to_html(index=False, border=0) * bool(
+            self.categories
+        )
         # Without these classes, a notebook would set the text between two dollars as a formula.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><table>{facts}</table>'
-            f"{table.to_html(index=False, border=0)}{note}</div>"
+            f"{table.to_html(index=False, border=0)}{note}{categories}</div>"
         )
 
     def facts(self) -> dict[str, str]:
@@ -93,11 +119,17 @@ class Summary(Record):
                 f"{self.configurations:,} configurations of {listing(self.configuration)} that rows share. "
                 "The figures below are for new rows of those; name a group to fit for new configurations"
             )
+        if self.clusters:
+            lines["Found"] = f"{self.clusters} clusters or paths. The figures below are for rows within them"
+        if self.blind_spots:
+            lines["Design"] = "; ".join(self.blind_spots[:MAX_BLIND_SPOTS]) + "; and more" * (
+                len(self.blind_spots) > MAX_BLIND_SPOTS
+            )
+        if self.failing:
+            lines["Failures"] = "; ".join(self.failing) + ". Rows there are unreliable"
         lines["Rehearsed"] = f"extrapolation in {listing(self.rehearsed)}" if self.rehearsed else "nothing"
         if self.outliers:
-            lines["Check"] = (
-                f"{listing(self.outliers, 4)}: far from all other values. Empty the cell of a failed run"
-            )
+            lines["Outliers"] = outlier_advice(self.outliers)
         if (fewest := min(target.group_count for target in self.targets)) < GROUPS_FOR_90_PERCENT:
             lines["Too few"] = f"{fewest} independent rows or groups give an infinite 90 % interval"
         return lines
@@ -105,6 +137,8 @@ class Summary(Record):
     def _grouping(self) -> str:
         if self.grouped_by is not None:
             return f"that keep each of the {self.group_count:,} groups of {self.grouped_by} whole"
+        if self.clustered_folds:
+            return f"that keep each of {self.group_count:,} clusters, or stretches of a path, whole"
         if self.group_count < self.rows - self.skipped:
             return f"that keep equal inputs together ({self.group_count:,} distinct)"
         return "of single rows"
@@ -125,12 +159,33 @@ class Summary(Record):
         )
         return table.drop(columns=[name for name in ("failed", "lower bounds") if not table[name].any()])
 
+    def category_table(self, most: int | None = None) -> pd.DataFrame:
+        """A line of text for each target in each category. Of too many, those that are covered least."""
+        shown = sorted(self.categories, key=lambda each: (each.coverage - 0.9) * each.rows**0.5)[:most]
+        return pd.DataFrame(
+            {
+                "target": each.target,
+                "category": f"{each.input} = {each.label}",
+                "rows": each.rows,
+                "held-out RMSE": _formatted(each.rmse, ".3g"),
+                "90 % coverage": _formatted(each.coverage, ".1%"),
+            }
+            for each in (shown if len(shown) < len(self.categories) else self.categories)
+        )
+
     def _shortened(self) -> tuple[pd.DataFrame, str]:
         if len(self.targets) <= MAX_TARGET_LINES:
             return self.table(), ""
         worst = sorted(range(len(self.targets)), key=lambda place: self.targets[place].r2 or 0.0)
         note = f"(the {MAX_TARGET_LINES} of {len(self.targets)} targets with the lowest R²)"
         return self.table().iloc[worst[:MAX_TARGET_LINES]], note
+
+
+def outlier_advice(outliers: list[str]) -> str:
+    return (
+        f"{listing(outliers, 4)}, far from all other values. Mark a failed run's code with --missing CODE "
+        "(missing= in read_table), or learn from such values with --keep-outliers (keep_outliers=True)"
+    )
 
 
 def _formatted(value: float | None, spec: str) -> str:

@@ -1,29 +1,44 @@
 """From a finished fit to its summary."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
+import pandas as pd
+import torch
 from scipy import special
 
 from caveat._util.logarithm import in_units
 from caveat._util.numbers import r_squared, root_mean_square
-from caveat._util.position import ABOVE, BELOW
+from caveat.domain.explain import describe_design, describe_failures
+from caveat.domain.failures import FailureRegion
+from caveat.domain.support import ABOVE, BELOW
 from caveat.domain.survey import Survey
 from caveat.methods.ensemble import Ensemble
 from caveat.model.preparation import Prepared
+from caveat.model.rehearsal import CutErrors
 from caveat.model.state import HeldOutSample
-from caveat.model.summary import SceneSummary, Summary, TargetSummary
+from caveat.model.summary import CategorySummary, SceneSummary, Summary, TargetSummary
 from caveat.uncertainty.calibration import Calibration
-from caveat.uncertainty.widening import Scene
+
+MAX_CATEGORY_LINES = 2000
 
 
 def sum_up(
     table: Prepared,
     survey: Survey,
+    ensemble: Ensemble,
+    calibration: Calibration,
+    sample: HeldOutSample,
     importance: np.ndarray,
-    scenes: list[Scene],
-    targets: list[TargetSummary],
+    cuts: list[CutErrors],
+    failures: list[FailureRegion],
 ) -> Summary:
+    """`sample` has every representative held-out row."""
     columns, source = table.inputs.columns, table.source
-    names = columns.varying
+    names, clusters = columns.varying, 0 if survey.clusters is None else survey.clusters.max() + 1
+    truth, mean = (in_units(values, table.targets.log) for values in (sample.truth, sample.centre))
+    covered = np.abs(sample.truth - sample.centre) <= sample.scale * special.stdtrit(calibration.dof, 0.95)
     return Summary(
         rows=len(source.frame),
         skipped=len(source.frame) - len(table.y),
@@ -36,40 +51,52 @@ def sum_up(
         importance=dict(zip(names, importance**2, strict=True)),
         grouped_by=None if source.groups is None else ", ".join(source.groups),
         group_count=len(table.task.folds.withheld),
-        held_out_rows=int(table.representative[table.task.folds.rows].sum()),
+        held_out_rows=len(truth),
         configuration=[names[j] for j in survey.configuration],
-        configurations=survey.groups.max() + 1 if survey.configuration else 0,
-        outliers=table.outliers(),
-        rehearsed=[names[j] for j in dict.fromkeys(scene.input for scene in scenes)],
-        targets=targets,
-        scenes=[_sum_up_scene(scene, names[scene.input]) for scene in scenes],
+        configurations=clusters if survey.configuration else 0,
+        clusters=0 if survey.configuration else clusters,
+        clustered_folds=survey.fold_groups is not None,
+        blind_spots=describe_design(survey.domain, table.inputs),
+        failing=[_describe_failures(region, table, survey) for region in failures],
+        outliers=table.outliers,
+        rehearsed=[names[j] for j in dict.fromkeys(cut.column for cut in cuts)],
+        targets=[
+            _sum_up_target(table, ensemble, calibration, target, *scored)
+            for target, scored in enumerate(zip(truth.T, mean.T, covered.T, strict=True))
+        ],
+        categories=list(islice(_sum_up_categories(table, truth - mean, covered), MAX_CATEGORY_LINES)),
+        scenes=[_sum_up_cut(cut, names[cut.column]) for cut in cuts],
     )
 
 
-def _sum_up_scene(scene: Scene, name: str) -> SceneSummary:
+def _sum_up_cut(cut: CutErrors, name: str) -> SceneSummary:
     inside, outside = (
-        [None if np.isnan(error) else error for error in errors.square().nanmean(dim=0).sqrt().tolist()]
-        for errors in (scene.error[: scene.controls], scene.error[scene.controls :])
+        [None if np.isnan(error) else error for error in (pd.DataFrame(errors**2).mean() ** 0.5).tolist()]
+        for errors in (cut.inside, cut.outside)
     )
     return SceneSummary(
         input=name,
-        removed="lowest" if scene.side == BELOW else "highest" if scene.side == ABOVE else "middle",
-        rows=len(scene.error) - scene.controls,
+        removed="lowest" if cut.side == BELOW else "highest" if cut.side == ABOVE else "middle",
+        rows=len(cut.outside),
         error_inside=inside,
         error_outside=outside,
     )
 
 
-def sum_up_target(
-    table: Prepared, ensemble: Ensemble, calibration: Calibration, sample: HeldOutSample, target: int
+def _sum_up_target(
+    table: Prepared,
+    ensemble: Ensemble,
+    calibration: Calibration,
+    target: int,
+    truth: np.ndarray,
+    mean: np.ndarray,
+    covered: np.ndarray,
 ) -> TargetSummary:
-    known = ~np.isnan(sample.truth[:, target])
-    truth, centre, scale = (values[known, target] for values in (sample.truth, sample.centre, sample.scale))
+    known = ~np.isnan(truth)
     rmse = r2 = coverage = None
     if known.any():
-        coverage = np.mean(np.abs(truth - centre) <= scale * special.stdtrit(calibration.dof[target], 0.95))
-        truth, centre = (in_units(values, table.targets.log[[target]]) for values in (truth, centre))
-        rmse, r2 = root_mean_square(truth - centre), r_squared(truth, centre)
+        truth, mean = truth[known], mean[known]
+        rmse, r2, coverage = root_mean_square(truth - mean), r_squared(truth, mean), covered[known].mean()
     blend = sorted(zip(ensemble.weights[:, target], ensemble.labels, strict=True), reverse=True)
     return TargetSummary(
         name=table.targets.names[target],
@@ -82,3 +109,25 @@ def sum_up_target(
         coverage=coverage,
         blend={label: weight for weight, label in blend if weight > 0},
     )
+
+
+def _sum_up_categories(table: Prepared, error: np.ndarray, covered: np.ndarray) -> Iterator[CategorySummary]:
+    held_out = table.task.folds.rows[table.representative[table.task.folds.rows]]
+    for target, name in enumerate(table.targets.names):
+        for column, labels in table.inputs.columns.categories.items():
+            codes = np.where(np.isnan(error[:, target]), -1, table.cells.codes[column].numpy()[held_out])
+            for code, rows in pd.Series(codes).groupby(codes).indices.items() if len(labels) > 1 else ():
+                if code >= 0:
+                    yield CategorySummary(
+                        target=name,
+                        input=column,
+                        label=labels[code],
+                        rows=len(rows),
+                        rmse=root_mean_square(error[rows, target]),
+                        coverage=covered[rows, target].mean(),
+                    )
+
+
+def _describe_failures(region: FailureRegion, table: Prepared, survey: Survey) -> str:
+    points = torch.vstack([survey.points[survey.sample].double(), torch.from_numpy(table.failed_points())])
+    return describe_failures(region, points, table.inputs, table.targets.names)

@@ -9,31 +9,19 @@ import torch
 from torch import Tensor
 
 from caveat._util.numbers import is_finite
-from caveat._util.position import HOLE, Position
+from caveat.domain.applicability import Position
 from caveat.domain.categories import MIN_GROUPS, SeenCategories
+from caveat.domain.cuts import Rehearsed
+from caveat.domain.failures import FailureRegion
 from caveat.encoding.columns import Columns
 from caveat.encoding.inputs import EMPTY, UNSEEN, Block
 from caveat.estimate import EXTRAPOLATED, UNRELIABLE, VERDICTS
 from caveat.io.frames import listing
-from caveat.io.records import Record
 
 CONSTANT_TOLERANCE = 1e-6
 
 Reasons = Callable[[np.ndarray], Any]
 """From the positions of some rows to a reason for each, or one for all."""
-
-
-class Rehearsed(Record):
-    """How far outside the data a row can be "extrapolated"."""
-
-    distance: float
-    gap: float
-    """Past an edge, as a share of the input's range."""
-    beyond: str
-    """Ends the reason of a row that is further out."""
-
-
-NOT_REHEARSED = Rehearsed(distance=0, gap=0, beyond="and the fit did not rehearse extrapolation")
 
 
 class Finding(NamedTuple):
@@ -97,15 +85,16 @@ def find_unseen(block: Block, columns: Columns, seen: list[SeenCategories]) -> l
     return findings
 
 
-def find_outside(position: Position, limit: Rehearsed, where: Reasons) -> list[Finding]:
-    gaps = position.gaps
-    outside = gaps.share.sum(dim=1) + position.remoteness > 0
-    past_edge = ((gaps.share > limit.gap) & (gaps.side != HOLE)).any(dim=1)
-    too_far = outside & (past_edge | (position.distance > limit.distance))
+def find_outside(position: Position, rehearsed: Rehearsed, where: Reasons) -> list[Finding]:
     return [
-        Finding(too_far, UNRELIABLE, lambda rows: where(rows) + f", {limit.beyond}"),
-        Finding(outside, EXTRAPOLATED, where),
+        Finding(rehearsed.exceeded(position), UNRELIABLE, lambda rows: where(rows) + f", {rehearsed.beyond}"),
+        Finding(position.outside, EXTRAPOLATED, where),
     ]
+
+
+def find_failing(region: FailureRegion, points: Tensor, targets: list[str]) -> Finding:
+    names = listing([targets[target] for target in region.targets], 3)
+    return unreliable(region.holds(points), f"runs near here often failed, or gave no exact value of {names}")
 
 
 def unreliable(rows: Tensor, reason: str) -> Finding:

@@ -7,6 +7,7 @@ import numpy as np
 
 from caveat.estimate import EXTRAPOLATED, TRUSTED, UNRELIABLE
 from caveat.io.frames import listing
+from caveat.model.summary import MAX_BLIND_SPOTS, outlier_advice
 from caveat.report.checks import CONFIDENCE, Coverage
 from caveat.report.drawing import percent
 from caveat.report.review import Review, Rows
@@ -164,8 +165,20 @@ def _of_test(review: Review) -> Iterator[Doubt]:
 def _of_training_table(review: Review) -> Iterator[Doubt]:
     summary = review.model.summary_
     if summary.outliers:
-        reason = f"Far from all other values in the training table: {listing(summary.outliers, 4)}."
+        reason = f"The training table has {outlier_advice(summary.outliers)}."
         yield Doubt("caution", "With care: its training table may hold mistakes.", reason)
+    if summary.blind_spots:
+        reason = f"In the training table, {'; '.join(summary.blind_spots[:MAX_BLIND_SPOTS])}."
+        yield Doubt("caution", "Only for rows like those of its design, which leaves effects unseen.", reason)
+    if summary.clusters:
+        reason = (
+            f"The training rows come in {summary.clusters} clusters or paths, and the figures are for rows "
+            "within those. Elsewhere, errors and bars are larger."
+        )
+        yield Doubt("caution", "Only near the clusters or paths of its training rows.", reason)
+    if summary.failing:
+        reason = f"In training, {'; '.join(summary.failing)}. Rows there are “unreliable”."
+        yield Doubt("caution", "Yes where its verdict is “trusted”, but not where runs fail.", reason)
     if summary.configuration and review.test is None:
         reason = (
             f"The training rows share {summary.configurations:,} configurations of "

@@ -50,6 +50,7 @@ def make_report(
     model_sections.add_domain(page, review, point)
     check_sections.add_accuracy(page, review, shown)
     check_sections.add_bars(page, review, shown)
+    model_sections.add_categories(page, model)
     model_sections.add_importance(page, model)
     model_sections.add_slices(page, review, point, shown)
     model_sections.add_rehearsal(page, model)

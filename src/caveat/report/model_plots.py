@@ -88,6 +88,21 @@ def _draw_categories(axis: Axes, along: Slice, curves: np.ndarray) -> None:
     axis.set_xlim(-0.5, len(labels) - 0.5)
 
 
+def plot_failures(axis: Axes, model: Surrogate) -> None:
+    """The training runs in the inputs that failures follow most, with those in the region of failures marked."""
+    runs = model.overview_.failures
+    if runs is None:
+        raise CaveatError("A plot of failures needs a model that found a region of them; got one with none.")
+    first, *second = runs.columns
+    places = runs.apply(lambda column: column if column.dtype.kind == "f" else column.map(plain))
+    for failing, label, marker in ((False, "usable", "o"), (True, "runs fail here", "x")):
+        own, colour = places[places.index == failing], VERDICT_COLOURS[UNRELIABLE if failing else TRUSTED]
+        heights = own[second[0]] if second else [label] * len(own)
+        axis.plot(own[first], heights, marker, markersize=3, color=colour, label=label)
+    axis.set(xlabel=plain(first), ylabel=plain(second[0]) if second else "")
+    legend_above(axis)
+
+
 def plot_importance(axis: Axes, model: Surrogate) -> None:
     """Each input's share of how far the predictions move when its values are swapped between rows."""
     shares = pd.Series(model.summary_.importance).sort_values(ascending=False, kind="stable")

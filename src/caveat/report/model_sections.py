@@ -11,6 +11,7 @@ from caveat.report.drawing import PANEL, percent
 from caveat.report.model_plots import (
     MAX_BARS,
     draw_slice,
+    plot_failures,
     plot_importance,
     plot_rehearsal,
     plot_training_curve,
@@ -24,6 +25,7 @@ from caveat.surrogate import Surrogate
 
 MAX_WALKED_INPUTS = 12
 MAX_SLICES = 60
+MAX_CATEGORY_LINES = 40
 ALWAYS_LISTED = ("method", "network", "calibrate", "random_state")
 
 
@@ -54,10 +56,21 @@ def add_domain(page: Page, review: Review, point: Point) -> None:
     if rest := lines[MAX_OPEN_LINES:]:
         with page.folded(f"The other {len(rest):,} inputs"):
             page.table(pd.DataFrame(rest).iloc[:, :-1])
-    if own := model.overview_.partly_known:
+    for spot in model.summary_.blind_spots[:MAX_OPEN_LINES]:
+        page.paragraph(f"In training, {spot}.")
+    if failing := model.summary_.failing:
+        page.paragraph(f"In training, {'; '.join(failing)}. Rows there are “unreliable”.")
+        with page.axis("The training runs, and the region where they fail.") as axis:
+            plot_failures(axis, model)
+
+
+def add_categories(page: Page, model: Surrogate) -> None:
+    if model.summary_.categories:
+        page.heading("Each category")
         page.paragraph(
-            f"Some runs gave no exact value of {listing(own, 6)}. Rows are trusted only near runs that did."
+            "These figures are of held-out rows. Of many categories, those that are covered least come first."
         )
+        page.table(model.summary_.category_table(MAX_CATEGORY_LINES))
 
 
 def _extent(model: Surrogate, name: str) -> str:

@@ -8,7 +8,13 @@ from caveat.report.check_plots import (
     plot_residuals,
 )
 from caveat.report.checks import Checks
-from caveat.report.model_plots import plot_importance, plot_rehearsal, plot_slice, plot_training_curve
+from caveat.report.model_plots import (
+    plot_failures,
+    plot_importance,
+    plot_rehearsal,
+    plot_slice,
+    plot_training_curve,
+)
 from caveat.report.target_plots import plot_target_coverage, plot_target_errors
 
 __all__ = [
@@ -16,6 +22,7 @@ __all__ = [
     "plot_calibration",
     "plot_coverage",
     "plot_errors",
+    "plot_failures",
     "plot_importance",
     "plot_parity",
     "plot_rehearsal",

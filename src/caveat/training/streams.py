@@ -19,6 +19,7 @@ class Stream(IntEnum):
     CLUSTERS = 7
     CALIBRATION = 8
     DOMAIN = 9
+    FAILURES = 10
     RESAMPLING = 20
     PUBLISHED = 21
     PUBLISHED_REHEARSAL = 22

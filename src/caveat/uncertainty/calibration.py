@@ -1,5 +1,6 @@
 """Error bars among the training data, calibrated for each target on rows that members left out."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,13 +9,19 @@ from torch import Tensor
 
 from caveat.errors import CaveatError
 from caveat.io.records import Array, Record
+from caveat.uncertainty.curves import Ramps, fit_curves
 from caveat.uncertainty.prediction import Prediction
-from caveat.uncertainty.scale import StudentScale, TargetErrors, matching_factor
+from caveat.uncertainty.scale import TargetErrors, matching_factor
 
 CHECK_FOLDS = 8
-TREND_RANGES = ((0.01, 0.99), (0.5, 0.99))
 MIN_SCALE = 1e-9
 """In units of a target's spread: the round-off of the members themselves."""
+CONSTANT_SHARE = 0.1
+"""Of the members' typical variance: what the constant part is expected to be."""
+MAX_GAIN = 0.4
+"""The share of two members' squared error that the whole ensemble can remove."""
+ALLOWANCE = 0.7
+"""The logarithm of the squared scale is raised by this many times its own variance, as few rows say little."""
 
 
 class HeldOut(NamedTuple):
@@ -27,8 +34,9 @@ class HeldOut(NamedTuple):
     finite_ensemble: np.ndarray
     """The variance by which those few members are worse than all."""
     groups: np.ndarray
-    """(rows,), like `sparsity`."""
-    sparsity: np.ndarray | float = 0.0
+    """(rows,)"""
+    covariates: np.ndarray
+    """(rows, any number): what the size of the errors may follow, besides the prediction."""
     representative: np.ndarray | None = None
     """(rows, samples). All rows shape the bars, but only these set their width: the others were chosen,
     not drawn. The bars hold for every sample, and the first is the one that is reported."""
@@ -39,9 +47,11 @@ class Calibration(Record):
 
     coefficients: Array
     """Of the variances that `_variances` lists."""
-    slopes: Array
-    """Of the squared scale's logarithm, along the quantities that `_trends` lists."""
-    trend_limits: Array
+    covariate: Array
+    """With `start` and `width`, the `Ramps`, by each of which the log of the squared scale has a `rise`."""
+    start: Array
+    width: Array
+    rise: Array
     floor: Array
     """The least squared scale. It is a discrete target's step, so that spikes on its values gain nothing."""
     dof: Array
@@ -49,11 +59,14 @@ class Calibration(Record):
     group_count: Array
     """How many groups the calibration rests on."""
 
-    def squared_scale(self, predicted: Prediction, sparsity: Tensor) -> Tensor:
-        trends = _trends(predicted, sparsity).clamp(*torch.from_numpy(self.trend_limits).unbind(dim=1))
+    def squared_scale(self, predicted: Prediction, covariates: Tensor) -> Tensor:
         summed = (_variances(predicted) * torch.from_numpy(self.coefficients)).sum(dim=2)
-        growth = (trends * torch.from_numpy(self.slopes)).sum(dim=2).exp()
-        return (summed * growth).clamp(min=torch.from_numpy(self.floor))
+        if self.rise.size:
+            start, width, rise = map(torch.from_numpy, (self.start, self.width, self.rise))
+            values = torch.cat([covariates, predicted.mean], dim=1).index_select(1, self._columns(covariates))
+            steps = ((values.unflatten(1, rise.shape) - start) / width).clamp(0, 1)
+            summed = summed * (steps * rise).sum(dim=2).exp()
+        return summed.clamp(min=torch.from_numpy(self.floor))
 
     def noise(self, predicted: Prediction, squared_scale: Tensor) -> Tensor:
         """The part of a squared scale that more simulations would not remove."""
@@ -68,7 +81,7 @@ class Calibration(Record):
         ones = np.ones_like(self.dof)
         plain = {
             "coefficients": np.column_stack([*weights * noise, ones, ones, 0 * ones]),
-            "slopes": 0 * self.slopes,
+            "rise": 0 * self.rise,
             "dof": 1e7 * ones,
             "noise_factor": ones * noise,
             "floor": self.floor if noise else ones * MIN_SCALE**2,
@@ -84,58 +97,95 @@ class Calibration(Record):
 
         Also gives the held-out rows' scales, matched on other rows so that their coverage is a measurement.
         """
-        error, predicted = held_out.error, held_out.prediction
-        sparsity = torch.tensor(np.broadcast_to(held_out.sparsity, len(error)))
-        variances, trends = _variances(predicted).numpy(), _trends(predicted, sparsity).numpy()
-        claimed = (predicted.noise + predicted.within).numpy() + MIN_SCALE**2
-        samples = (
-            np.ones((len(error), 1), bool) if held_out.representative is None else held_out.representative
+        variances = _variances(held_out.prediction).numpy()
+        fitted = [
+            _fit_target(held_out, variances[:, j], j, weights, rng) for j, weights in enumerate(blend.T)
+        ]
+        floor, most = np.maximum(resolution**2 / 12, MIN_SCALE**2), max(len(each.rise) for each in fitted)
+
+        def padded(arrays: Iterable[np.ndarray], spare: int = 0) -> np.ndarray:
+            return np.array([np.pad(each, (0, most - len(each)), constant_values=spare) for each in arrays])
+
+        calibration = cls(
+            coefficients=np.array([each.coefficients for each in fitted]),
+            covariate=padded(each.ramps.covariate for each in fitted),
+            start=padded(each.ramps.start for each in fitted),
+            width=padded((each.ramps.width for each in fitted), spare=1),
+            rise=padded(each.rise for each in fitted),
+            floor=floor,
+            dof=np.array([each.dof for each in fitted]),
+            noise_factor=np.array([each.noise_factor for each in fitted]),
+            group_count=np.array([each.group_count for each in fitted]),
         )
-        scales, fitted = np.full(error.shape, np.nan), []
-        for target, weights in enumerate(blend.T):
-            known = ~np.isnan(error[:, target]), target
-            # Sparsity counts only from the median up, where rows begin to lack neighbours.
-            limits = np.column_stack(
-                [np.quantile(trends[known][:, j], ends) for j, ends in enumerate(TREND_RANGES)]
-            )
-            limits, groups = limits.clip(-3, 3), held_out.groups[known[0]]
-            errors = TargetErrors(
-                error[known], held_out.censored[known], groups, variances[known], trends[known].clip(*limits)
-            )
-            student = StudentScale.fit(
-                errors, np.array([*weights, 1.0, 0.5, 0.1 * np.median(claimed[known])])
-            )
-            z, squared = student.scores(errors, rng), student.squared(errors)
-            drawn, *others = samples[known[0]].T
-            if not drawn.any():
-                raise CaveatError("Error bars need representative rows that the members left out; got none.")
-            finite_ensemble = held_out.finite_ensemble[known] / squared
-            factor = max(
-                _ensemble_gain(z[rows], finite_ensemble[rows])
-                * matching_factor(z[rows], groups[rows], student.dof) ** 2
-                for rows in (drawn, *others)
-                if rows.any()
-            )
-            floor = max(resolution[target] ** 2 / 12, MIN_SCALE**2)
-            crossed = squared[drawn] * _crossed_factors(z[drawn], groups[drawn], student.dof) ** 2
-            scales[known[0] & samples[:, 0], target] = np.sqrt(np.maximum(crossed, floor))
-            fitted.append(
-                {
-                    "coefficients": factor * student.coefficients,
-                    "slopes": student.slopes,
-                    "trend_limits": limits,
-                    "floor": floor,
-                    "dof": student.dof,
-                    "noise_factor": factor * np.median((squared / claimed[known])[drawn]),
-                    "group_count": len(np.unique(groups[drawn])),
-                }
-            )
-        return cls(**{name: np.array([each[name] for each in fitted]) for name in cls.model_fields}), scales
+        return calibration, np.sqrt(np.maximum(np.column_stack([each.checked for each in fitted]), floor))
+
+    def _columns(self, covariates: Tensor) -> Tensor:
+        """Of each ramp, among the covariates and then the targets' predictions."""
+        own = covariates.shape[1] + np.arange(len(self.covariate))[:, None]
+        return torch.from_numpy(np.where(self.covariate == 0, own, self.covariate - 1).ravel())
 
 
-def _trends(predicted: Prediction, sparsity: Tensor) -> Tensor:
-    """(rows, targets, 2): errors often grow with the prediction, and where data are thin."""
-    return torch.stack([predicted.mean, sparsity[:, None].expand_as(predicted.mean)], dim=2)
+class _TargetFit(NamedTuple):
+    coefficients: np.ndarray
+    ramps: Ramps
+    rise: np.ndarray
+    dof: float
+    noise_factor: float
+    group_count: int
+    checked: np.ndarray
+    """The squared scales of the reported rows; NaN for the others."""
+
+
+def _fit_target(
+    held_out: HeldOut, variances: np.ndarray, target: int, weights: np.ndarray, rng: np.random.Generator
+) -> _TargetFit:
+    rows = np.flatnonzero(~np.isnan(held_out.error[:, target]))
+    cells, groups, predicted = (rows, target), held_out.groups[rows], held_out.prediction
+    samples = (
+        [np.ones(len(rows), bool)] if held_out.representative is None else held_out.representative[rows].T
+    )
+    if not (reported := samples[0]).any():
+        raise CaveatError("Error bars need representative rows that the members left out; got none.")
+    claimed = predicted.noise.numpy()[cells] + predicted.within.numpy()[cells] + MIN_SCALE**2
+    ramps, errors, student = fit_curves(
+        TargetErrors(
+            held_out.error[cells], held_out.censored[cells], groups, variances[rows], np.empty((len(rows), 0))
+        ),
+        np.column_stack([predicted.mean.numpy()[cells], held_out.covariates[rows]]),
+        np.array([*weights, 1.0, 1.0, CONSTANT_SHARE * np.median(claimed)]),
+    )
+    # Each row is scored by a scale that was fitted without its group.
+    flattery, variance = student.flattery(errors)
+    z, squared = (
+        student.scores(errors, rng) * np.exp(flattery / 2),
+        student.squared(errors) * np.exp(-flattery),
+    )
+    finite_ensemble, allowance = (
+        held_out.finite_ensemble[cells] / squared,
+        np.exp(ALLOWANCE * variance.mean()),
+    )
+    factor = allowance * max(
+        _ensemble_gain(z[drawn], finite_ensemble[drawn])
+        * matching_factor(z[drawn], groups[drawn], student.dof) ** 2
+        for drawn in samples
+        if drawn.any()
+    )
+    checked = np.full(len(held_out.error), np.nan)
+    checked[rows[reported]] = (
+        allowance * squared[reported] * _crossed_factors(z[reported], groups[reported], student.dof) ** 2
+    )
+    # It bounds the noise from above, and so is that of the rows with the highest curves.
+    curves = errors.steps @ student.rises
+    noise_factor = factor * np.median(squared / claimed * np.exp(curves.max() - curves))
+    return _TargetFit(
+        factor * student.coefficients,
+        ramps.cautious(student.rises),
+        student.rises,
+        student.dof,
+        noise_factor,
+        len(np.unique(groups[reported])),
+        checked,
+    )
 
 
 def _crossed_factors(z: np.ndarray, groups: np.ndarray, dof: float) -> np.ndarray:
@@ -154,4 +204,4 @@ def _variances(predicted: Prediction) -> Tensor:
 
 def _ensemble_gain(z: np.ndarray, finite_ensemble: np.ndarray) -> float:
     """The whole ensemble's squared error over that of the two members that left a row out."""
-    return float(np.clip(1 - finite_ensemble.mean() / (np.mean(z**2) + 1e-300), 0.6, 1))
+    return float(1 - min(finite_ensemble.mean() / (np.mean(z**2) + 1e-300), MAX_GAIN))

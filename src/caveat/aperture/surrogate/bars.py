@@ -57,6 +57,7 @@ class Bars(Record):
             predicted,
             finite_ensemble * predicted.within.numpy(),
             truth.groups[rows],
+            np.empty((len(rows), 0)),
         )
         ones = np.ones((1, error.shape[1]))
         calibration, scales = Calibration.fit(sample, ones, ones[0] * step / UNIT, rng)
@@ -84,7 +85,7 @@ class Bars(Record):
     def squared_scale(self, moments: Moments, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """And the part of it that is noise. `bins` says whose calibration each turn count takes."""
         predicted = _as_prediction(moments.by_row())
-        squared = self.at(bins).squared_scale(predicted, torch.zeros(len(predicted.mean))) * UNIT**2
+        squared = self.at(bins).squared_scale(predicted, predicted.mean[:, :0]) * UNIT**2
         noise = squared * predicted.noise / (predicted.noise + predicted.within + 1e-300)
         return squared.reshape_as(moments.centre).numpy(), noise.reshape_as(moments.centre).numpy()
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from caveat.aperture.surrogate.state import State
 from caveat.io import Description, FileFormat, rename
-from caveat.model import MODEL_FILE
+from caveat.model import MODEL_FILE, trends_to_ramps
 
 
 def _from_1(state: Description, arrays: Mapping[str, np.ndarray]) -> None:
@@ -17,9 +17,17 @@ def _from_1(state: Description, arrays: Mapping[str, np.ndarray]) -> None:
         rename(bars["calibration"], groups="group_count")
 
 
+def _from_2(state: Description, arrays: Mapping[str, np.ndarray]) -> None:
+    for scout in state["scouts"].values():
+        MODEL_FILE.migrations[3](scout, arrays)
+    for bars in state["bars"].values():
+        # Its sparsity was always zero.
+        trends_to_ramps(bars["calibration"], arrays, trends=1)
+
+
 def _check(state: State) -> None:
     for scout in state.scouts.values():
         MODEL_FILE.check(scout)
 
 
-APERTURE_FILE = FileFormat("caveat-aperture", State, [_from_1], _check)
+APERTURE_FILE = FileFormat("caveat-aperture", State, [_from_1, _from_2], _check)

@@ -1,0 +1,73 @@
+"""Finds the rows that come in clusters or along paths, so that those can be held out together."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from torch import Tensor
+
+from caveat.domain.anchors import MANY, NEAREST, spread_out
+from caveat.domain.neighbours import Neighbours
+from caveat.domain.support import NEIGHBOURS
+
+MAX_ROWS = 5000
+SEPARATION = 3.0
+"""A ratio of distances that scattered rows do not reach, in any number of inputs above one."""
+
+
+class Clustering(NamedTuple):
+    """Each numbers the points, or is None."""
+
+    clusters: np.ndarray | None
+    """A typical row is far nearer to its own than to any other."""
+    stretches: np.ndarray | None
+    """Of paths, which may cross."""
+
+
+def find_clusters(points: Tensor, rng: np.random.Generator) -> Clustering:
+    """`points` are distinct, and in the order of the table."""
+    if points.shape[1] < 2 or len(points) <= 2 * NEIGHBOURS:
+        return Clustering(None, None)
+    sample = points[rng.permutation(len(points))[:MAX_ROWS]].double()
+    neighbours = Neighbours(sample)
+    distances, nearest = neighbours.nearest(sample, 1 + NEIGHBOURS)
+    clusters, stretches = _components(sample, neighbours, distances[:, 1], nearest[:, 1:]), None
+    if clusters is not None:
+        clusters = pd.factorize(clusters[_nearest(points, sample)])[0]
+    count = max(round(2 * len(points) ** 0.5), MANY)
+    if _in_order_of_travel(points, distances[:, 1]):
+        stretches = np.arange(len(points)) * min(count, len(points)) // len(points)
+    # Along a path the eighth neighbour is four times as far as the second; in a plane, twice.
+    elif (distances[:, NEIGHBOURS] / distances[:, 2]).nanmedian() > SEPARATION:
+        stretches = pd.factorize(_nearest(points, sample[np.unique(spread_out(sample, count))]))[0]
+    return Clustering(clusters, stretches)
+
+
+def _in_order_of_travel(points: Tensor, spacing: Tensor) -> bool:
+    """Each row follows a near one. A grid's do too, but its inputs take few values."""
+    first = points[:MAX_ROWS]
+    moving = sum(2 * len(column.unique()) > len(first) for column in first.T)
+    return moving > 1 and bool(first.diff(dim=0).norm(dim=1).median() < SEPARATION * spacing.median())
+
+
+def _components(
+    sample: Tensor, neighbours: Neighbours, spacing: Tensor, nearest: Tensor
+) -> np.ndarray | None:
+    """Of the graph of nearest neighbours, with the number of links at which they stand furthest apart."""
+    best, separation, count = None, SEPARATION, len(sample)
+    for links in range(1, NEAREST + 1):
+        ends = np.arange(count).repeat(links), nearest[:, :links].flatten().numpy()
+        ids = connected_components(coo_array((np.ones(count * links), ends), (count, count)), False)[1]
+        if 2 * np.bincount(ids).max() > count:
+            break
+        other = neighbours.nearest(sample[:500], 1, torch.from_numpy(ids[:500, None] == ids))[0][:, 0]
+        if (found := float((other / spacing[:500]).nanmedian())) > separation:
+            best, separation = ids, found
+    return best
+
+
+def _nearest(points: Tensor, others: Tensor) -> np.ndarray:
+    return Neighbours(others).nearest(points, 1)[1][:, 0].numpy()
