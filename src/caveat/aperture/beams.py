@@ -26,6 +26,12 @@ class Controls(Record):
     """[seeds, magnets, columns], as shares of the main strength."""
     corrections: Array
     """[seeds, knobs], added to the knobs."""
+    unsliced: Array
+    """The tunes and chromaticities with thick magnets, or none if nothing was sliced."""
+    separated: list[str]
+    """The magnets that are placed many times, and draw random errors for each place."""
+    remarks: list[str]
+    """What the user must be told about the lattice's files."""
 
     def at(self, knobs: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The knobs with their corrections, and the errors."""

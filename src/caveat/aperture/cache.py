@@ -3,7 +3,7 @@
 import hashlib
 import json
 from contextlib import suppress
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 from pathlib import Path
 
 from filelock import FileLock
@@ -25,9 +25,17 @@ PREPARERS = (
     "knobs.py",
     "loading.py",
     "madx.py",
+    "madx_elements.py",
+    "madx_expressions.py",
+    "madx_process.py",
+    "madx_text.py",
+    "names.py",
+    "optics.py",
     "preparation.py",
     "presets/lhc.py",
     "presets/small_ring.py",
+    "rings.py",
+    "slicing.py",
 )
 """The sources that a prepared lattice depends on."""
 
@@ -63,6 +71,7 @@ def _prepare(study: Study, beam: int) -> Beam:
 
 def _place(study: Study, beam: int) -> Path:
     key = [study.fingerprint("lattice", "errors"), study.variables, beam, version("xtrack")]
+    key += [each.version for each in distributions(name="cpymad")]
     sources = b"".join(Path(__file__).parent.joinpath(name).read_bytes() for name in PREPARERS)
     digest = hashlib.sha256(json.dumps(key).encode() + sources).hexdigest()[:32]
     return user_cache_path("caveat") / "lattices" / f"{digest}.safetensors"

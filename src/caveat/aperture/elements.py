@@ -1,4 +1,7 @@
-"""Reads an xtrack line into the kernel's table, or says what it has that the kernel lacks."""
+"""Reads an xtrack line into the kernel's table, or says what it has that the kernel lacks.
+
+Tapers are left out: xtrack applies them only with radiation, which the kernel declines.
+"""
 
 from collections.abc import Iterator
 from math import inf, radians
@@ -108,8 +111,7 @@ def _read(element: Any, owner: Any) -> Row:
             return {}
         return _aligned(owner, _bend_edge(owner, "entry" if kind.endswith("Entry") else "exit"))
     if kind == "DipoleEdge" and element.model == "linear":
-        taper = 1 + element.delta_taper
-        return _aligned(owner, {columns.R21: element.r21 * taper, columns.R43: element.r43 * taper})
+        return _aligned(owner, {columns.R21: element.r21, columns.R43: element.r43})
     if kind == "DipoleEdge" and element.model == "suppressed":
         return {}
     if kind == "ThinSliceCavity" or (kind == "Cavity" and element.length == 0):
@@ -120,6 +122,8 @@ def _read(element: Any, owner: Any) -> Row:
 
 
 def _multipole(magnet: Any, weight: float) -> Row:
+    if isinstance(magnet, xt.Multipole) and not 0 <= magnet.main_order <= magnet.order:
+        raise Unsupported("a main_order above a multipole's own")
     knl, ksl = magnet.get_total_knl_ksl()
     field = np.column_stack([knl, ksl]).ravel() * weight
     row = {columns.FIELD + int(index): field[index] for index in np.flatnonzero(field)}
@@ -158,7 +162,7 @@ def _cavity(cavity: Any, weight: float) -> Row:
         raise Unsupported("a cavity on absolute time")
     return {
         columns.VOLTAGE: cavity.voltage * weight,
-        columns.PHASE: radians(cavity.lag + cavity.lag_taper) + cavity.phase + cavity.phase_taper,
+        columns.PHASE: radians(cavity.lag) + cavity.phase,
         columns.FREQUENCY: cavity.frequency,
         columns.HARMONIC: cavity.harmonic,
     }

@@ -1,5 +1,7 @@
 """Each seed's multipole errors as shares of the magnets' main strengths, and their correction."""
 
+from collections import Counter
+from itertools import count
 from math import factorial
 
 import numpy as np
@@ -8,12 +10,36 @@ import xtrack as xt
 
 from caveat.aperture.elements import resolve
 from caveat.aperture.error_tables import read_errors, read_tfs
-from caveat.aperture.loading import driven_by, matching, variable
+from caveat.aperture.loading import driven_by, variable
+from caveat.aperture.names import defined_name, matching, placement
 from caveat.aperture.presets import lhc
 from caveat.aperture.sections import Errors
 from caveat.errors import CaveatError
 
 UNIT = 1e-4
+
+
+def separate_placements(line: xt.Line, errors: Errors, beam: int) -> list[str]:
+    """Makes a magnet of each place where one with random errors stands again. Gives those that did."""
+    chosen = {name for each in errors.magnets for name in matching(line.element_names, each, beam)}
+    names, passes, seen = list(line.element_names), Counter[str](), set()
+    for index, name in enumerate(names):
+        element, owner = resolve(line, name)
+        if owner in chosen and hasattr(element, "main_strength") and element is line.element_dict[owner]:
+            passes[owner] += 1
+            # A replica that the study names is left to be refused, and the original keeps its own name.
+            if name not in chosen or (name == owner and name in seen):
+                copy = next(
+                    each for k in count(max(passes[owner], 2))
+                    if (each := placement(defined_name(owner), k)) not in line.element_dict
+                )
+                line.env.new(copy, owner, mode="clone")
+                names[index] = copy
+            seen.add(name)
+    separated = sorted({defined_name(name) for name in set(names) - set(line.element_names)})
+    line.discard_tracker()
+    line.element_names = names
+    return separated
 
 
 def relative_errors(line: xt.Line, errors: Errors, beam: int) -> tuple[list[str], np.ndarray]:
@@ -59,8 +85,8 @@ def corrections(
         for line.vars[knob] in (start + 1, start):
             totals.append(
                 sum(
-                    count * line.get(k).get_total_knl_ksl()[0][n : n + 1].sum()
-                    for k, count in correctors.items()
+                    times * line.get(k).get_total_knl_ksl()[0][n : n + 1].sum()
+                    for k, times in correctors.items()
                 )
             )
         if totals[0] == totals[1]:
@@ -132,4 +158,5 @@ def _orientation(errors: Errors, names: list[str], beam: int) -> np.ndarray:
 
 
 def _key(errors: Errors, name: str) -> str:
-    return lhc.plain_name(name.lower()) if errors.naming == "lhc" else name.lower()
+    name = defined_name(name.lower())
+    return lhc.plain_name(name) if errors.naming == "lhc" else name

@@ -1,10 +1,15 @@
 """An aperture study as the simulator and the inputs of a campaign."""
 
+import warnings
+from pathlib import Path
 from typing import Any
 
 from caveat.aperture.ranges import Range
+from caveat.aperture.resuming import check_campaign, separated_magnets
 from caveat.aperture.simulation import Simulator
 from caveat.aperture.study import Study
+from caveat.errors import CaveatWarning
+from caveat.folders import SETTINGS
 
 
 class StudySimulator(Simulator):
@@ -12,12 +17,19 @@ class StudySimulator(Simulator):
 
     def fingerprint(self) -> dict[str, Any]:
         """All but the study's own choice of configurations, which a campaign does not use."""
-        return {name: part for name, part in self.study.fingerprint().items() if name != "configurations"}
+        parts = {name: part for name, part in self.study.fingerprint().items() if name != "configurations"}
+        return parts | separated_magnets(self, bounds_of(self.study)["beam"]["values"])
 
-    def prepare(self) -> None:
-        """Meets a lattice's mistakes before any worker starts, and fills the cache for them all."""
+    def prepare(self, folder: Path | None = None) -> None:
+        """Meets a lattice's mistakes before any worker starts, and fills the cache for them all.
+
+        `folder` is the campaign's. Any results in it must be of the ring that the study now gives.
+        """
         for beam in bounds_of(self.study)["beam"]["values"]:
-            self.machine.beam(beam)
+            for remark in self.machine.remarks(beam):
+                warnings.warn(remark, CaveatWarning, stacklevel=2)
+        if folder is not None and (folder / SETTINGS).exists():
+            check_campaign(self, folder)
 
 
 def bounds_of(study: Study) -> dict[str, Any]:

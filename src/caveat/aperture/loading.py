@@ -1,17 +1,20 @@
-"""Has Xsuite load a study's lattice, set it up and slice it."""
+"""Loads a study's lattice as an xtrack line, sets it up and slices it."""
 
 import io
+import math
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from difflib import get_close_matches
 from typing import Any
 
 import xtrack as xt
 
+from caveat.aperture.elements import resolve
 from caveat.aperture.error_tables import read_text
 from caveat.aperture.madx import read_madx
+from caveat.aperture.madx_text import is_json
+from caveat.aperture.names import chosen_line, defined_name, for_beam, known, matching
 from caveat.aperture.presets import small_ring
 from caveat.aperture.sections import Source
 from caveat.errors import CaveatError
@@ -46,10 +49,10 @@ def quietly(task: str) -> Iterator[None]:
         warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
 
 
-def load_line(source: Source, beam: int) -> xt.Line:
-    """The beam's line, still thick, with the study's particle, variables and attributes."""
+def load_line(source: Source, beam: int) -> tuple[xt.Line, list[str]]:
+    """The beam's line, still thick, with the study's particle, variables and attributes; and any warnings."""
     with quietly(f"load {', '.join(path.name for path in source.files)}"):
-        line = _choose(_read(source), source, beam)
+        line, remarks = _read(source, beam)
         if source.particle:
             line.particle_ref = xt.Particles(source.particle, p0c=source.momentum)
         if line.particle_ref is None:
@@ -64,43 +67,57 @@ def load_line(source: Source, beam: int) -> xt.Line:
                     if not hasattr(line.get(name), attribute):
                         raise CaveatError(f"lattice.elements must set what {name!r} has; got {attribute!r}.")
                     setattr(line[name], attribute, value)
-    return line
+        _check_numbers(line)
+    return line, remarks
 
 
-def _read(source: Source) -> Any:
+def _read(source: Source, beam: int) -> tuple[xt.Line, list[str]]:
     if source.preset == "small_ring":
-        return small_ring.build()
-    texts = [read_text(path) for path in source.files]
-    if not any(text.lstrip().startswith("{") for text in texts):
-        return read_madx(texts, source.reverse)
-    if len(texts) > 1:
-        raise CaveatError(f"An xtrack JSON lattice must be the only file; got {len(texts)} files.")
-    return xt.load(string=texts[0], format="json")
+        loaded = small_ring.build()
+    elif not any(map(is_json, source.files)):
+        return read_madx(source, beam)
+    elif len(source.files) > 1:
+        raise CaveatError(f"An xtrack JSON lattice must be the only file; got {len(source.files)} files.")
+    else:
+        loaded = xt.load(string=read_text(source.files[0]), format="json")
+    if not isinstance(loaded, xt.Line):
+        return loaded.lines[chosen_line(source.lines, loaded.lines, beam)], []
+    if len(source.lines) > 1:
+        raise CaveatError(f"The file must hold the lines {source.lines}; got one unnamed line.")
+    return loaded, []
 
 
-def _choose(loaded: Any, source: Source, beam: int) -> xt.Line:
-    if isinstance(loaded, xt.Line):
-        if len(source.lines) > 1:
-            raise CaveatError(f"The file must hold the lines {source.lines}; got one unnamed line.")
-        return loaded
-    if not source.lines and len(loaded.lines) != 1:
-        raise CaveatError(
-            f"lattice.lines must choose among the lattice's lines {list(loaded.lines)}; got none."
-        )
-    return loaded.lines[
-        known(source.lines[beam - 1] if source.lines else next(iter(loaded.lines)), loaded.lines, "line")
-    ]
+def _check_numbers(line: xt.Line) -> None:
+    for name in dict.fromkeys(resolve(line, each)[1] for each in line.element_names):
+        element = line.element_dict[name]
+        for field in getattr(element, "_xofields", ()):
+            value = getattr(element._xobject, field, None)
+            value = value.to_nparray().sum() if hasattr(value, "to_nparray") else value
+            if isinstance(value, float) and math.isnan(value):
+                raise CaveatError(
+                    f"An element's {field.lstrip('_')} must be a number; got NaN for {name!r}. "
+                    "Is a variable that it depends on missing?"
+                )
+
+
+class _ByName(xt.Strategy):
+    """xtrack's own patterns see `mb::0`, `mb::1` and so on where `mb` is placed many times."""
+
+    def __init__(self, count: int, names: list[str]) -> None:
+        super().__init__(xt.Teapot(count), element_type=tuple(SLICES))
+        self.names = set(map(defined_name, names))
+
+    def match_element(self, name: str, element: Any, line: xt.Line) -> bool:
+        return defined_name(name) in self.names and super().match_element(name, element, line)
 
 
 def slice_line(line: xt.Line, source: Source, beam: int, powered: set[str]) -> None:
     """Makes the magnets and cavities thin. `powered` are the elements that the study's knobs act on."""
-    strategies = [xt.Strategy(None)] + [
-        xt.Strategy(xt.Teapot(n), element_type=kind) for kind, n in SLICES.items()
+    strategies = [
+        xt.Strategy(None),
+        *(xt.Strategy(xt.Teapot(n), element_type=kind) for kind, n in SLICES.items()),
+        *(_ByName(n, matching(line.element_names, pattern, beam)) for pattern, n in source.slices.items()),
     ]
-    for pattern, count in source.slices.items():
-        matching(line.element_names, pattern, beam)
-        whole = f"(?i:{for_beam(pattern, beam)})$"
-        strategies += [xt.Strategy(xt.Teapot(count), name=whole, element_type=tuple(SLICES))]
     with quietly("slice the lattice"):
         line.discard_tracker()
         for name in set(line.element_names) - powered:
@@ -122,26 +139,3 @@ def driven_by(line: xt.Line, name: str) -> set[str]:
 
 def variable(line: xt.Line, name: str, beam: int) -> str:
     return known(for_beam(name, beam), line.vars.keys(), "variable")
-
-
-def known(name: str, names: Iterable[str], kind: str) -> str:
-    """The name as the lattice spells it: MAD-X's names arrive in lower case."""
-    names = list(names)
-    for spelling in (name, name.lower()):
-        if spelling in names:
-            return spelling
-    close = get_close_matches(name.lower(), names, n=3)
-    raise CaveatError(
-        f"The lattice has no {kind} {name!r}" + (f"; it has {', '.join(close)}." if close else ".")
-    )
-
-
-def matching(names: Iterable[str], pattern: str, beam: int) -> list[str]:
-    fits = re.compile(for_beam(pattern, beam), re.IGNORECASE).fullmatch
-    if found := list(filter(fits, dict.fromkeys(names))):
-        return found
-    raise CaveatError(f"A pattern must match the whole name of an element; '{pattern}' matches none.")
-
-
-def for_beam(text: str, beam: int) -> str:
-    return text.replace("{beam}", str(beam))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from caveat.aperture.beams import Beam
+from caveat.aperture.beams import Beam, XtrackBeam
 from caveat.aperture.cache import prepared
 from caveat.aperture.detuning import anharmonicities
 from caveat.aperture.kernel.program import Watch
@@ -15,6 +15,7 @@ from caveat.aperture.matching import TARGETS, Matcher
 from caveat.aperture.optics import NoOptics, Optics, linear_optics, synchronous_orbit
 from caveat.aperture.rings import Ring
 from caveat.aperture.sampling import complete
+from caveat.aperture.slicing import ADVICE, slicing_remarks, tunes_and_chromaticities
 from caveat.aperture.study import Study
 from caveat.errors import CaveatError
 
@@ -66,6 +67,19 @@ class Machine:
     def beam(self, number: int) -> Beam:
         return self._prepared(number)[0]
 
+    def remarks(self, number: int) -> list[str]:
+        """What a user must know before relying on this beam."""
+        beam = self.beam(number)
+        controls, remarks = beam.controls, list(beam.controls.remarks)
+        if len(controls.unsliced):
+            sliced = beam.ring(controls.loaded, 0)
+            remarks += slicing_remarks(controls.unsliced, sliced, self.study.matched, number)
+        if isinstance(beam, XtrackBeam) and beam.lack:
+            remarks.append(
+                f"Beam {number} is tracked by xtrack, which is much slower: the kernel lacks {beam.lack}."
+            )
+        return remarks
+
     def configure(self, settings: Mapping[str, Any]) -> Setup:
         """`settings` has each parameter that the study varies. Raises `NoOptics` with the reason."""
         (settings,) = complete(self.study, pd.DataFrame([dict(settings)])).to_dict("records")
@@ -105,6 +119,9 @@ class Machine:
                 synchronous_orbit(ring := build(loaded[:count]), linear_optics(ring).orbit)
                 matcher = Matcher.measure(build, loaded[:count], beam.controls.knobs[:count], targets)
             except NoOptics as reason:
+                sliced = tunes_and_chromaticities(build(loaded[:count]))
+                if np.isfinite(beam.controls.unsliced).any() and np.isnan(sliced).any():
+                    raise CaveatError(f"Slicing makes beam {number} unstable. {ADVICE}") from None
                 raise CaveatError(
                     f"The lattice must be stable as loaded; for beam {number}, {reason}."
                 ) from None

@@ -1,71 +1,91 @@
-"""Has Xsuite read MAD-X text, and refuses what Xsuite would pass over although it changes the ring."""
+"""Has MAD-X itself read a study's files, and builds the xtrack line of the sequence that it then holds."""
 
-import io
-import re
-from collections.abc import Iterator
-from contextlib import redirect_stdout
+from collections import Counter
+from functools import cache
+from typing import Any
 
 import xtrack as xt
 
+from caveat.aperture.madx_elements import Definition, Node, aperture, element, is_set, reversed_element
+from caveat.aperture.madx_expressions import Expressions
+from caveat.aperture.madx_process import Madx, started
+from caveat.aperture.madx_text import Script
+from caveat.aperture.names import chosen_line, for_beam, known, placement
+from caveat.aperture.sections import Source
 from caveat.errors import CaveatError
 
-COMMENT = re.compile(r"/\*.*?\*/|(?:!|//)[^\n]*", re.DOTALL)
-RETURN = re.compile(r"(?:\A|;)(?=\s*return\s*;)", re.IGNORECASE)
-COMMAND = re.compile(
-    r"(call|exec|seqedit|ealign|efcomp|seterr|readtable|match|makethin|twiss)\s*(,|$)|use\s*,.*\brange\s*=",
-    re.IGNORECASE,
-)
-MISALIGNMENT = re.compile(r",\s*d(x|y|s|theta|phi|psi)\s*:?=", re.IGNORECASE)
-JAW = re.compile(r",\s*[xy]size\s*:?=", re.IGNORECASE)
-APERTURE = re.compile(r",\s*aper(ture|type|_v[xy])\s*:?=", re.IGNORECASE)
-DEFINITION = re.compile(r"[\w.]+\s*:\s*([\w.]+)")
-"""An element, and its class."""
-CHANGE = re.compile(r"([\w.]+)\s*,(?!(.*,)?\s*at\s*:?=)", re.IGNORECASE)
-"""New attributes for an element, which is not being placed."""
-SKIPPED = re.compile(r"Ignoring statement: `(.*?)`", re.DOTALL)
-HARMLESS = re.compile(r"if\s*\([^{]*\{|\b(use|option|select|assign)\b[^;}]*|[;}\s]", re.IGNORECASE)
+
+def read_madx(source: Source, beam: int) -> tuple[xt.Line, list[str]]:
+    """The line, and what the user must be told about it."""
+    script = Script(source.files)
+    with started() as madx:
+        library = madx.library
+        madx.read(script)
+        sequences, variables = library.get_sequence_names(), library.get_globals()
+        name = chosen_line(source.lines, sequences, beam)
+        # Lengths and positions can depend on these, and MAD-X works those out.
+        for variable, value in source.variables.items():
+            if (variable := for_beam(variable, beam).lower()) in variables:
+                madx.run(f"{variable} = {value!r};")
+        particle, backwards = _beam(madx, name)
+        if source.particle:
+            particle = xt.Particles(source.particle, p0c=source.momentum)
+        # Another `use` would clear the errors that the file has given.
+        if not library.is_sequence_expanded(name):
+            madx.run(f"use, sequence={name};")
+        backwards |= name in [known(each, sequences, "line") for each in source.reverse]
+        line, jaws = build_line(library, name, backwards, float(particle.q0) if particle else 1.0)
+        line.particle_ref = particle
+    said = madx.warnings
+    remarks = [f"MAD-X gave {len(said)} warning(s), of which the first is: {first}." for first in said[:1]]
+    return line, remarks + [
+        f"As in MAD-X, xsize and ysize stop no particle; {len(jaws)} collimator(s) have them, such as "
+        f"{first!r}. Give apertype and aperture instead."
+        for first in jaws[:1]
+    ]
 
 
-def read_madx(texts: list[str], reverse: list[str]) -> xt.Environment:
-    text = "\n".join(map(_before_return, texts))
-    if statement := next(_passed_over(text), None):
-        raise _refusal(statement)
-    with redirect_stdout(io.StringIO()) as report:
-        env = xt.load(string=text, format="madx", reverse_lines=reverse or None)
-    for statement in SKIPPED.findall(report.getvalue()):
-        if HARMLESS.sub("", COMMENT.sub("", statement)):
-            raise _refusal(statement)
-    return env
+def _beam(madx: Madx, sequence: str) -> tuple[xt.Particles | None, bool]:
+    """The particle, if a BEAM statement gives one, and whether it goes against the sequence."""
+    names = madx.library.get_beam_names()
+    beam = madx.library.get_beam(sequence if sequence in names else "default_beam")["data"]
+    if beam["radiate"].value:
+        raise CaveatError("A MAD-X lattice must not radiate; got `beam, radiate`.")
+    if sequence not in names:
+        madx.run("beam;")
+    backwards = beam["bv"].value < 0
+    if not any(beam[key].inform for key in ("energy", "pc", "gamma", "beta", "brho")):
+        return None, backwards
+    mass, charge, momentum = (beam[key].value for key in ("mass", "charge", "pc"))
+    return xt.Particles(mass0=mass * 1e9, q0=charge, p0c=momentum * 1e9), backwards
 
 
-def _before_return(text: str) -> str:
-    """MAD-X leaves a file at `return`, where Xsuite would read on."""
-    code = COMMENT.sub(lambda comment: " " * len(comment[0]), text)
-    for found in RETURN.finditer(code):
-        if code.count("{", 0, found.start()) == code.count("}", 0, found.start()):
-            return text[: found.end()]
-    return text
+def build_line(library: Any, sequence: str, backwards: bool, charge: float) -> tuple[xt.Line, list[str]]:
+    """The line, and its collimators whose jaws are given in the way that MAD-X no longer reads."""
+    env = xt.Environment()
+    expressions, rbarc = Expressions(library, env), library.get_options()["data"]["rbarc"].value
+    defaults = cache(lambda kind: library.get_defined_command(kind)["data"])
+    places, jaws, made, passes = [], [], {}, Counter[str]()
 
+    def define(node: Node, name: str, definition: Definition) -> str:
+        kind, attributes = reversed_element(node, definition) if backwards else definition
+        return env.new(name, kind, **attributes)
 
-def _passed_over(text: str) -> Iterator[str]:
-    """Xsuite makes changes last: too late to place an aperture, or for a class to pass them on."""
-    changes: dict[str, str] = {}
-    for statement in (" ".join(each.split()) for each in COMMENT.sub("", text).split(";")):
-        misaligned = MISALIGNMENT.search(statement) and "translation" not in statement.lower()
-        if COMMAND.match(statement) or misaligned or JAW.search(statement):
-            yield statement
-        elif change := CHANGE.match(statement):
-            changes[change[1].lower()] = statement
-            if APERTURE.search(statement):
-                yield statement
-        elif (definition := DEFINITION.match(statement)) and definition[1].lower() in changes:
-            yield changes[definition[1].lower()]
-
-
-def _refusal(statement: str) -> CaveatError:
-    return CaveatError(
-        "MAD-X files must hold only variables, aligned elements and sequences; "
-        f"got `{' '.join(statement.split()):.80}`, which Xsuite would not apply. "
-        "List called files in lattice.files, give apertures and a class's attributes where they are defined, "
-        "or give the finished lattice as xtrack JSON."
-    )
+    for index in range(1, library.get_expanded_element_count(sequence) - 1):
+        found = library.get_expanded_element(sequence, index)
+        passes[found["name"]] += 1
+        # Placements share an element, unless they have errors or corrections of their own.
+        key = repr([found[x] for x in ("name", "align_errors", "field_errors", "chkick", "cvkick")])
+        if key not in made:
+            node = Node(found, defaults(found["base_type"]), expressions)
+            name = placement(node.name, passes[node.name])
+            body, limit = element(node, rbarc, charge), aperture(node)
+            if is_set([node["xsize"], node["ysize"]]) and not limit:
+                jaws.append(name)
+            node.finish()
+            made[key] = [define(node, name, body)]
+            if limit:
+                made[key].insert(0, define(node, f"{name}_aper", limit))
+                env.get(name).name_associated_aperture = made[key][0]
+        places.append(made[key])
+    return env.new_line(components=[name for place in places[:: -1 if backwards else 1] for name in place]), jaws

@@ -7,9 +7,12 @@ import xtrack as xt
 
 from caveat.aperture.beams import Beam, Controls, XtrackBeam
 from caveat.aperture.elements import Unsupported, resolve
-from caveat.aperture.field_errors import corrections, relative_errors
+from caveat.aperture.field_errors import corrections, relative_errors, separate_placements
 from caveat.aperture.knobs import kernel_beam
-from caveat.aperture.loading import driven_by, for_beam, known, load_line, quietly, slice_line, variable
+from caveat.aperture.loading import SLICES, driven_by, load_line, quietly, slice_line, variable
+from caveat.aperture.names import for_beam, known
+from caveat.aperture.rings import XtrackRing
+from caveat.aperture.slicing import tunes_and_chromaticities
 from caveat.aperture.study import Study
 from caveat.errors import CaveatError
 
@@ -35,7 +38,8 @@ def prepare(study: Study, beam: int) -> Beam:
 
 def _set_up(study: Study, beam: int, room_for_errors: bool) -> tuple[xt.Line, Controls, list[str], list[str]]:
     """The sliced line, its controls, its own names for the knobs, and its magnets with errors."""
-    line = load_line(study.lattice, beam)
+    line, remarks = load_line(study.lattice, beam)
+    separated = separate_placements(line, study.errors, beam) if study.errors and study.errors.random else []
     knobs = [for_beam(name, beam) for name in study.variables]
     variables = [variable(line, name, beam) for name in knobs]
     magnets: list[str] = []
@@ -57,7 +61,12 @@ def _set_up(study: Study, beam: int, room_for_errors: bool) -> tuple[xt.Line, Co
         known(for_beam(name, beam), line.element_names, "element")
         for name in study.lattice.phase_between or ()
     ]
+    unsliced = np.zeros(0)
     if study.lattice.thin:
+        if any(isinstance(each, tuple(SLICES)) and each.isthick and each.length for each in map(line.get, present)):
+            with quietly("track the lattice"):
+                line.build_tracker()
+                unsliced = tunes_and_chromaticities(XtrackRing(line, np.zeros(0, dtype=int)))
         slice_line(line, study.lattice, beam, powered)
 
     controls = Controls(
@@ -71,6 +80,9 @@ def _set_up(study: Study, beam: int, room_for_errors: bool) -> tuple[xt.Line, Co
         corrections=np.array([changes.get(name, np.zeros(len(errors))) for name in variables])
         .reshape(len(variables), len(errors))
         .T,
+        unsliced=unsliced,
+        separated=separated,
+        remarks=remarks,
     )
     return line, controls, variables, magnets
 

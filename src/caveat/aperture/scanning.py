@@ -8,10 +8,10 @@ import pandas as pd
 from rich.console import Console
 
 from caveat.aperture import cost, rays
-from caveat.aperture.beams import XtrackBeam
 from caveat.aperture.jobs import Job, JobResults
 from caveat.aperture.kernel.devices import check_device
 from caveat.aperture.results import FORMAT, PLANNED, Scan
+from caveat.aperture.resuming import check_scan, separated_magnets
 from caveat.aperture.sampling import configurations as choose
 from caveat.aperture.simulation import Simulator
 from caveat.aperture.study import Study
@@ -52,10 +52,11 @@ def scan(
             planned.to_csv(index=False, lineterminator="\n").encode()
         ).hexdigest(),
         "thresholds": rays.threshold_names(study.scan, limit),
-    }
+    } | separated_magnets(simulator, planned["beam"])
     with work_folder(folder, settings) as place:
         with whole_file(place / PLANNED) as temporary:
             planned.to_parquet(temporary)
+        check_scan(simulator, Scan(place))
         if len(waiting := planned.loc[Scan(place).unfinished.index]):
             _run(simulator, Job(study, fingerprint), waiting, JobResults(place), workers, scheduler, progress)
         result = Scan(place)
@@ -80,13 +81,9 @@ def prepare_beams(simulator: Simulator, planned: pd.DataFrame, progress: bool) -
     limits = set()
     for number in sorted(set(planned["beam"])):
         _say(f"Preparing beam {number}.", progress)
-        beam = simulator.machine.beam(number)
-        limits.add(beam.controls.limit)
-        if isinstance(beam, XtrackBeam) and beam.lack:
-            message = (
-                f"Beam {number} is tracked by xtrack, which is much slower: the kernel lacks {beam.lack}."
-            )
-            warnings.warn(message, CaveatWarning, stacklevel=3)
+        limits.add(simulator.machine.beam(number).controls.limit)
+        for remark in simulator.machine.remarks(number):
+            warnings.warn(remark, CaveatWarning, stacklevel=3)
     if len(limits) > 1:
         raise CaveatError(f"The lines must share one XTRACK_GLOBAL_XY_LIMIT; got {sorted(limits)}.")
     return limits.pop()

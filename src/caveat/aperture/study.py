@@ -12,6 +12,7 @@ from typing import Any, Self
 from pydantic import Field, ValidationError, model_validator
 
 from caveat.aperture.columns import COLUMNS
+from caveat.aperture.madx_text import called_files
 from caveat.aperture.matching import TARGETS
 from caveat.aperture.presets import with_preset
 from caveat.aperture.ranges import Parameter, Range
@@ -98,6 +99,9 @@ class Study(Section):
         The device is left out: like the type of CPU, it changes only the rounding.
         """
         content = self.model_dump(include=set(sections) or None, exclude={"paper": True, "scan": {"device"}})
+        # With no key where nothing is called, the fingerprints in older folders still fit.
+        if "lattice" in content and (called := called_files(self.lattice.files)):
+            content["lattice"]["called"] = called
         return json.loads(json.dumps(content, default=cache(_digest)))
 
     @model_validator(mode="after")

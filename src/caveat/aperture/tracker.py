@@ -51,7 +51,7 @@ class Tracker:
         if backend != "xtrack" and line.particle_ref is not None:
             # Whatever the kernel lacks is reported when particles are tracked.
             with suppress(Unsupported):
-                self._reading = _Reading(line, _reference(line.particle_ref))
+                self._reading = _Reading(line, _reference(line.particle_ref.copy()))
 
     def track(self, particles: xt.Particles, num_turns: int = 1) -> None:
         """Moves the particles in place. A lost one stays where it was lost, with its turn and element."""

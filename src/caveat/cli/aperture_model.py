@@ -116,7 +116,7 @@ def _by_rows(
 
     from caveat.aperture.surrogate.data import find_threshold
     from caveat.aperture.surrogate.paper import ray_rows
-    from caveat.aperture.surrogate.queries import EMITTANCES, read_emittances
+    from caveat.aperture.surrogate.queries import EMITTANCES, check_columns, read_emittances
     from caveat.surrogate import load
 
     model = load(path)
@@ -124,6 +124,7 @@ def _by_rows(
         raise CaveatError("A transformer's prediction needs --turns; got none.")
     if not {*EMITTANCES, "threshold"} <= set(model.inputs_):
         raise CaveatError(f"{path} must be a model of `caveat aperture fit`; got one for `caveat predict`.")
+    check_columns(settings, model.inputs_)
     columns = model.model_.inputs.columns
     # One that learned many emittances or thresholds does not know which the scan was made for.
     emittances = read_emittances(settings, emittance, columns.constants.get(EMITTANCES[0]))

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,12 @@ def compiled(function: Callable) -> Any:
     # numba renews its cache only when a function's own file changes, so the name stands for the other files.
     function.__qualname__ += f"_{WIDTH}_{hashlib.sha256(SOURCES).hexdigest()[:12]}"
     # The loops allocate nothing, so their arrays need no reference counts.
-    options: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
-    return numba.njit(**options)(function)
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+    dispatcher = numba.njit(**options)(function)
+    # numba raises this where it finds no folder to write in. Each process then compiles for itself.
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return dispatcher
 
 
 def blocks(coordinates: np.ndarray) -> np.ndarray:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from caveat.aperture.columns import COLUMNS
 from caveat.aperture.surrogate.data import EMITTANCES, LARGEST_EMITTANCE, whole_if_label
 from caveat.errors import CaveatError
-from caveat.tables.frames import find_column, refuse_cells, to_numbers
+from caveat.tables.frames import find_column, listing, refuse_cells, to_numbers
 
 MAX_TURNS = 10**12
 
@@ -33,7 +34,18 @@ def read_settings(given: Any, needed: Sequence[str], defaults: Mapping[str, floa
                 column, np.isnan(values) & column.notna().to_numpy(), "A seed must be a number, or empty"
             )
         table[name] = whole_if_label(name, values)
+    check_columns(given, needed)
     return table
+
+
+def check_columns(given: pd.DataFrame, inputs: Sequence[str]) -> None:
+    """Passing over a setting would answer another question. A scan's other columns are no settings."""
+    allowed = {name.strip().casefold() for name in (*inputs, "seed", *COLUMNS)}
+    if unknown := [str(name) for name in given if str(name).strip().casefold() not in allowed]:
+        raise CaveatError(
+            f"Each column must be a setting that the model learned ({listing(list(inputs))}); "
+            f"got {listing(unknown)}, whose effect it does not know. Leave that out."
+        )
 
 
 def _as_table(given: Any) -> pd.DataFrame:
