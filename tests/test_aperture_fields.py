@@ -72,7 +72,9 @@ def line_with(case):
 def test_the_kernel_equals_xtrack_or_declines_whatever_field_is_set(case):
     random, line = np.random.default_rng(0), line_with(case)
     start = xt.Particles(
-        "proton", p0c=2e9, **{x: random.normal(size=5) * 2e-3 for x in ("x", "px", "y", "py", "zeta", "delta")}
+        "proton",
+        p0c=2e9,
+        **{x: random.normal(size=5) * 2e-3 for x in ("x", "px", "y", "py", "zeta", "delta")},
     )
     memory, tracked = line._buffer.buffer, []
     untouched = memory.copy()
@@ -149,7 +151,9 @@ def madx(tmp_path_factory):
 
 def passages(madx, name, definition):
     """The orbit and 4 × 4 matrix after one element: by xtrack from caveat's line, and by MAD-X."""
-    madx.input(f"e{name}: {definition}; s{name}: sequence, l=4; e{name}, at=2; endsequence; use, sequence=s{name};")
+    madx.input(
+        f"e{name}: {definition}; s{name}: sequence, l=4; e{name}, at=2; endsequence; use, sequence=s{name};"
+    )
     line, _ = build_line(madx._libmadx, f"s{name}", backwards=False, charge=1.0)
     starts = np.array(list(START.values()))[:, None] + 1e-6 * np.c_[np.zeros(4), np.eye(4), -np.eye(4)]
     particles = xt.Particles("proton", p0c=20e9, **dict(zip(START, starts, strict=True)))
@@ -167,8 +171,6 @@ def test_an_element_is_madxs_or_is_refused_whatever_attribute_is_set(madx, kind)
     before = passages(madx, kind, plain)
     np.testing.assert_allclose(*before, atol=1e-4)
     shared = set() if kind in ("sbend", "quadrupole") else set(madx.base_types.marker.cmdpar)
-    # TWISS passes over a thick magnet's knl and ksl, which another test compares with MAKETHIN's.
-    shared |= {"knl", "ksl"} if kind.endswith(("bend", "pole")) and kind != "multipole" else set()
     wrong = []
     for key, default in madx.base_types[kind].cmdpar.items():
         if key in shared | {"at", "aper_vx", "aper_vy"} or isinstance(default.value, str):
@@ -181,6 +183,9 @@ def test_an_element_is_madxs_or_is_refused_whatever_attribute_is_set(madx, kind)
             assert key in str(refusal) or "misalignment" in str(refusal)  # noqa: PT017
             continue
         ours, theirs = np.subtract(after, before)
+        if kind == "sbend" and key in ("dx", "dy", "dtheta", "dphi"):
+            # These change the matrix only through the second order of the edges, which are linear in xtrack.
+            ours, theirs = ours[:4], theirs[:4]
         # The two programs differ in the higher orders of their maps, and so by a few per cent of a change.
         if not np.abs(ours - theirs).max() < 0.03 * np.abs(theirs).max() + 1e-8:
             wrong.append((key, np.abs(ours).max(), np.abs(theirs).max(), np.abs(ours - theirs).max()))

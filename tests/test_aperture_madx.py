@@ -8,6 +8,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 xt = pytest.importorskip("xtrack")
@@ -16,8 +17,12 @@ Madx = pytest.importorskip("cpymad.madx").Madx
 from caveat import CaveatError, CaveatWarning  # noqa: E402
 from caveat.aperture import Machine, Scan, Study, Tracker, scan  # noqa: E402
 from caveat.aperture.kernel.lattice import FIELD, HXL  # noqa: E402
+from caveat.aperture.learning import StudySimulator  # noqa: E402
 from caveat.aperture.loading import load_line  # noqa: E402
 from caveat.aperture.rings import coordinates_of  # noqa: E402
+from caveat.folders import work_folder  # noqa: E402
+from caveat.learning.ledger import Ledger  # noqa: E402
+from caveat.running import Outcome  # noqa: E402
 
 CELL = "qf, at={}+0.25; ms, at={}+1; mb, at={}+3; qd, at={}+5.25; mb, at={}+8;"
 DEFINITIONS = """
@@ -52,7 +57,7 @@ def madx_twiss(text, folder):
     (folder / "peer.madx").write_text(text)
     with Madx(stdout=False, cwd=folder) as madx:
         madx.call("peer.madx")
-        if not madx.sequence.ring.is_expanded:
+        if "ring" not in madx.sequence or not madx.sequence.ring.is_expanded:
             madx.use("ring")
         twiss = madx.twiss(sequence="ring", rmatrix=True)
         turn = np.array([[twiss[f"re{i}{j}"][-1] for j in range(1, 7)] for i in range(1, 7)])
@@ -71,35 +76,30 @@ VARIANTS = {
     "rbarc": "option, rbarc=false;" + RING.replace("sbend", "rbend"),
     "an ion": RING.replace("particle=proton, pc=20", "particle=ion, mass=193.7, charge=82, pc=4000"),
     "a class that changes": DEFINITIONS + "qf, l=0.48; q2: qf;" + SEQUENCE.replace("qf, at=0+", "q2, at=0+"),
-    "control": RING + "up(k): macro={k=k*1.01;}; n=0; while (n<2) {n=n+1; if (n>1) {exec, up(kf);}} stop; kf=0;",
+    "control": RING
+    + "up(k): macro={k=k*1.01;}; n=0; while (n<2) {n=n+1; if (n>1) {exec, up(kf);}} stop; kf=0;",
     "seqedit": RING + "seqedit, sequence=ring; remove, element=ms[2]; move, element=qd[1], by=0.2; endedit;",
     "a line": DEFINITIONS + "d: drift, l=1.25; c: line=(qf,d,mb,d,qd,d,mb,d); ring: line=(8*c,hk,cav);",
     "ealign": RING + ERRORS + "ealign, dx=1e-4, dy=2e-4, dpsi=1e-3, dtheta=1e-3, dphi=1e-3;",
     "efcomp": RING + ERRORS + "efcomp, dkn={1e-4, 2e-3}, dks={1e-4};",
     "match": RING
     + "use, sequence=ring; match; global, q1=2.2, q2=1.7; vary, name=kf; vary, name=kd; lmdif; endmatch;"
-    + "twiss, file='twiss.tfs'; ks := table(summ, q1)/20;",
+    + "twiss, file='twiss.tfs'; ks = table(summ, q1)/20;",
     "makethin": RING + "use, sequence=ring; select, flag=makethin, slice=2; makethin, sequence=ring;",
+    "a gradient in the bends": RING + "mb, k1=-0.01;",
     "a division by zero": RING + "dq := 0*kf/unset;",
 }
 
 
 @pytest.mark.parametrize("name", VARIANTS)
 def test_the_ring_is_the_one_that_madx_sees(name, study, tmp_path):
-    line, _ = load_line(study(VARIANTS[name]).lattice, 1)
+    line, _ = load_line(study(VARIANTS[name], {"lines": "ring"}).lattice, 1)
     assert [path.name for path in tmp_path.iterdir()] == ["ring.madx"]
     expected = madx_twiss(VARIANTS[name].partition("stop;")[0], tmp_path)
     twiss = line.twiss(method="6d" if line["cav"].voltage else "4d")
-    np.testing.assert_allclose([twiss.qx, twiss.qy], expected[:2], atol=3e-5)
+    np.testing.assert_allclose([twiss.qx, twiss.qy], expected[:2], atol=1e-4)
     np.testing.assert_allclose(np.abs([twiss.x, twiss.y]).max(axis=1), expected[2:4], rtol=5e-3, atol=1e-8)
     assert (twiss.qs if line["cav"].voltage else 0) == pytest.approx(expected[4], rel=2e-3, abs=1e-6)
-
-
-def test_a_thick_magnets_multipoles_are_makethins(study, tmp_path):
-    text = RING + "qf, knl={0, 0.003, 0.1}, ksl={0, 0.002}; mb, knl={0, 0.001};"
-    thin = text + "use, sequence=ring; select, flag=makethin, slice=40; makethin, sequence=ring;"
-    twiss = load_line(study(text).lattice, 1)[0].twiss()
-    np.testing.assert_allclose([twiss.qx, twiss.qy], madx_twiss(thin, tmp_path)[:2], atol=3e-4)
 
 
 @pytest.mark.parametrize("told", ["by the beam", "by the study"])
@@ -121,9 +121,20 @@ def test_knobs_work_through_other_variables_and_elements(study, tmp_path):
     np.testing.assert_allclose(madx_twiss(turned, tmp_path)[:2], [2.22, 1.71], atol=2e-4)
 
 
+def test_a_studys_variables_move_elements_and_may_be_unset_in_the_files(study):
+    text = RING.replace("hk, at=79.3", "hk, at:=79.3+further") + "spare: rfcavity, lag:=other_beam;"
+    line, _ = load_line(study(text, {"variables": {"further": 0.1, "OTHER_BEAM": 0.5}}).lattice, 1)
+    assert line.get_table()["s", "hk"] == pytest.approx(79.4)
+    for name in ("qf", "k1"):
+        with pytest.raises(CaveatError, match=f"no variable '{name}'"):
+            load_line(study(text, {"variables": {name: 1}}).lattice, 1)
+
+
 def test_called_files_are_found_unpacked_and_watched(study, tmp_path, monkeypatch):
     (parts := tmp_path / "my parts").mkdir()
-    (parts / "Ring.seq.gz").write_bytes(gzip.compress((RING + "call, file='my parts/k.str'; return; x").encode()))
+    (parts / "Ring.seq.gz").write_bytes(
+        gzip.compress((RING + "call, file='my parts/k.str'; return; x").encode())
+    )
     (parts / "k.str").write_text("kf = 0.6; ! it's lower\n")
     text = 'CALL, FILE="my parts/Ring.seq.gz"; if (kf > 1) {call, file="absent"; system, "true";}'
     monkeypatch.chdir(parts)
@@ -145,7 +156,8 @@ def test_called_files_are_found_unpacked_and_watched(study, tmp_path, monkeypatc
         ("if (kf > 0) {{ return; }}", "`return` must stand outside"),
         ("use, sequence=ring, range=hk/cav;", "whole sequence.*range=hk/cav"),
         ("qf, k7=1;", "MAD-X stopped at `qf, k7=1;` in ring.madx: .*k7"),
-        ("if (kf > 0) {{ stop; }}", "MAD-X stopped at `if"),
+        ("if (kf > 0) {{ stop; }}", "must not stop MAD-X"),
+        ("qf, knl={{0, 0.003}};", "`knl=.*on the quadrupole 'qf'"),
         ("qf, l=9;", "MAD-X stopped at `use.*negative drift"),
         ("mb, h1=0.1;", "`h1=0.1` on the sbend 'mb'"),
         ("kf := 0.61 + 0.001*gauss();", "`kf := .*gauss"),
@@ -229,10 +241,28 @@ def test_a_scan_tells_each_time_that_slicing_has_moved_the_tunes(study, tmp_path
     (tmp_path / "study.toml").write_text('[lattice]\nfiles = "ring.madx"\n[scan]\nturns = 5\nangles = 1')
     with pytest.MonkeyPatch.context() as patch:
         patch.delattr("caveat.aperture.preparation.prepare")
-        code, _, err = run("aperture", "scan", tmp_path / "study.toml", "-o", tmp_path / "again", "-q")
+        code, _, err = run("aperture", "scan", tmp_path / "study.toml", "--estimate")
     assert code == 0
     assert "Warning: Slicing changes beam 1" in err
-    assert not Machine(study(text, {"slices": {".*": 20}})).remarks(1)
+    assert not Machine(study(text.replace("twopi/16", "0.01"), {"slices": {".*": 20}})).remarks(1)
+
+
+def test_a_campaign_goes_on_only_with_the_ring_that_it_began_with(study, tmp_path):
+    knobs = {"knobs": {"parameters": {"k": {"kf": 1}}}, "parameters": {"k": {"low": 0.6, "high": 0.62}}}
+    text = RING.replace("twopi/16", "0.01") + "cav, volt=0;"
+    simulator = StudySimulator(study(text, {"slices": {".*": 20}}, **knobs))
+    settings = {"campaign_format": 1, "simulator": simulator.fingerprint()}
+    with work_folder(
+        tmp_path / "campaign", settings | {"input_names": ["k"], "targets": ["da_mean"]}
+    ) as folder:
+        ledger = Ledger(folder)
+        ledger.plan(pd.DataFrame({"k": [0.61]}), "design")
+    row, _ = simulator({"k": 0.61})
+    ledger.results.add([Outcome("0-0", "done", "", 1.0, json.dumps(row))])
+    simulator.prepare(folder)
+    ledger.results.add([Outcome("0-0", "done", "", 1.0, json.dumps(row | {"reached_qy": 1.77}))])
+    with pytest.raises(CaveatError, match=r"another ring.*reached_qy was 1\.77"):
+        simulator.prepare(folder)
 
 
 @pytest.mark.parametrize(

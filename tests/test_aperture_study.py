@@ -150,7 +150,10 @@ def test_a_madx_lattice_and_its_json_give_the_same_ring(own, tmp_path):
     from_madx, from_json = (
         only_setup(own(lattice={"files": name})) for name in ("ring.madx", "ring.json.gz")
     )
-    assert from_madx.features() == pytest.approx(from_json.features())
+    expected = from_json.features()
+    for name, value in from_madx.features().items():
+        # The fit of the second derivatives magnifies the rounding of the drifts' lengths.
+        assert value == pytest.approx(expected[name], rel=1e-2 if "d2q" in name else 1e-6)
     assert from_madx.knobs["KO"] == 30
     np.testing.assert_allclose(from_madx.optics.tunes, [0.18, 0.21], atol=1e-6)
 
@@ -193,7 +196,7 @@ def test_a_correction_cancels_the_summed_error():
             {"lattice": {"elements": {"rf1": {"voltage": 1e6, "phase": 0}}}},
             "RF phase is the unstable one",
         ),
-        ({"lattice": {"files": "wise-3.tfs"}}, "Xsuite cannot load wise-3.tfs"),
+        ({"lattice": {"files": "wise-3.tfs"}}, "must define a sequence"),
         ({"lattice": {"thin": False}, "scan": {"backend": "kernel"}}, "a thick Quadrupole"),
         ({"knobs": {"tunes": ["kf", "ko"], "parameters": {"octupoles": {}}}}, "'ko' does not"),
         ({"errors": ERRORS | {"files": "none-{seed}.tfs"}}, "At least one file"),
@@ -207,25 +210,6 @@ def test_mistakes_about_the_lattice_are_named(own, changes, message):
         only_setup(own(**changes))
 
 
-@pytest.mark.parametrize(
-    ("text", "named"),
-    [
-        (MADX.replace("QF1: QF,", "QF1: QF, dx=1e-3,"), "QF1: QF, dx=1e-3"),
-        (MADX + "use, sequence=ring;\nselect, flag=error, pattern=qf1; EALIGN, dx=1e-3;", "EALIGN"),
-        (MADX + "if (kf > 0) {kf = 0.3;}", "kf = 0.3"),
-        (MADX + 'call, file="strengths.madx";', "call, file"),
-        (MADX + "QF1, apertype=circle,\naperture={0.02};", "QF1, apertype=circle"),
-        (MADX.replace("RING:", "QF, k1=0.3; RING:"), "QF, k1=0.3"),
-        (MADX.replace("endsequence", "C: rcollimator, xsize=0.01, at=19; endsequence"), "xsize"),
-        (MADX + "use, sequence=ring, range=qf1/b2;", "range=qf1/b2"),
-    ],
-)
-def test_madx_that_xsuite_would_skip_is_refused(own, tmp_path, text, named):
-    (tmp_path / "ring.madx").write_text(text)
-    with pytest.raises(CaveatError, match=f"{named}.*Xsuite would not apply"):
-        only_setup(own())
-
-
 def test_madx_files_are_read_as_madx_reads_them(own, tmp_path):
     madx = pytest.importorskip("cpymad.madx")
     texts = {
@@ -236,7 +220,7 @@ def test_madx_files_are_read_as_madx_reads_them(own, tmp_path):
         for name, text in texts.items():
             (tmp_path / name).write_text(text)
             theirs.call(name)
-        line = load_line(own(lattice={"files": list(texts)}).lattice, 1)
+        line, _ = load_line(own(lattice={"files": list(texts)}).lattice, 1)
         for name, strength in {"qf1": "k1", "qd1": "k1", "mo": "k3", "ms1": "k2"}.items():
             assert getattr(line[name], strength) == theirs.elements[name][strength]
 
@@ -287,7 +271,7 @@ def test_a_prepared_lattice_is_kept_until_its_file_changes(own, tmp_path, monkey
     monkeypatch.setattr("caveat.aperture.cache.user_cache_path", lambda name: tmp_path / "cache")
     before = only_setup(own())
     with monkeypatch.context() as patch:
-        patch.delattr("xtrack.load")
+        patch.delattr("caveat.aperture.preparation.prepare")
         assert only_setup(own(parameters={"qx": 0.19})).optics.tunes[0] == pytest.approx(0.19, abs=1e-6)
     (kept,) = (tmp_path / "cache").glob("*/*.safetensors")
     kept.write_bytes(kept.read_bytes()[:500])
@@ -296,6 +280,18 @@ def test_a_prepared_lattice_is_kept_until_its_file_changes(own, tmp_path, monkey
     assert only_setup(own()).features()["dqx_djx"] == pytest.approx(
         2 * before.features()["dqx_djx"], rel=1e-3
     )
+
+
+@pytest.mark.parametrize("home", ["unwritable", "unknown"])
+def test_a_lattice_is_prepared_where_there_is_no_cache(home, tmp_path, monkeypatch):
+    def folder(name):
+        if home == "unknown":
+            raise RuntimeError("no home")
+        return tmp_path / "a file" / name
+
+    (tmp_path / "a file").touch()
+    monkeypatch.setattr("caveat.aperture.cache.user_cache_path", folder)
+    assert Machine(peers.small_ring()).configure(peers.RING).optics.tunes[0] == pytest.approx(4.27)
 
 
 def test_a_simulator_pickles_as_its_study_alone():

@@ -162,6 +162,17 @@ def test_verdicts_name_what_the_model_has_not_seen(model):
     assert table.da_mean_pred.isna().tolist() == [False] * 6 + [True]
 
 
+def test_a_setting_that_the_model_lacks_is_named(model, run, tmp_path):
+    usual = pd.DataFrame([{"qx": 4.3, "QY": 4.3, "current": 0.0, "seed": 1, "status": "done", "da_mean": 9}])
+    assert model.predict(usual, 100).trust.tolist() == [["trusted"]]
+    model.save(tmp_path / "da.caveat")
+    for table, expected in ((usual, 0), (usual.assign(delta=1e-3), 1)):
+        table.to_csv(tmp_path / "new.csv")
+        code, _, err = run("aperture", "predict", tmp_path / "da.caveat", tmp_path / "new.csv")
+        assert code == expected, err
+    assert "got delta, whose effect it does not know" in err
+
+
 def test_what_the_scan_lacks_is_not_trusted_and_gets_wider_bars():
     """One seed, a wide gap in the turns, long runs at low tunes only, and one angle always censored."""
     rays = scanned(120, turns=[10, 1000, 3000]).assign(seed=1, emittance_x=4e-6, emittance_y=4e-6)
@@ -309,3 +320,5 @@ def test_the_transformer_is_a_choice_of_the_same_commands(run, tmp_path, monkeyp
         found.append(pd.read_csv(tmp_path / "out.csv"))
     np.testing.assert_allclose(found[0].angle, ANGLES)
     assert (found[0].da_pred > 1.5 * found[1].da_pred).all()
+    pd.read_csv(tmp_path / "new.csv", index_col=0).assign(delta=1e-3).to_csv(tmp_path / "new.csv")
+    assert "got delta" in run("aperture", "predict", file, tmp_path / "new.csv", *options)[2]

@@ -1,6 +1,9 @@
 """The kernel against xtrack, on lattices made up for the purpose."""
 
 import math
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -219,6 +222,21 @@ def test_other_species_and_settings_are_not_passed_over():
     line.config.XTRACK_CAVITY_PRESERVE_ANGLE = True
     with pytest.raises(CaveatError, match="XTRACK_CAVITY_PRESERVE_ANGLE"):
         Tracker(line, "kernel").track(xt.Particles(p0c=2e9, x=1e-3))
+
+
+def test_the_kernel_runs_where_numba_has_no_folder_for_its_cache():
+    program = (
+        "import numpy as np; from caveat.aperture.kernel import loops; state = loops.blocks(np.ones((6, 1)));"
+        "loops.advance(np.zeros((1, 2), 'uint8'), np.array([2.0]), 0, 1.0, state, state, 1);"
+        "print(state[0, 0])"
+    )
+    # This leaves numba only a folder that is not set, as if it could write in none of the others.
+    nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
+    done = subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | nowhere, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout) == pytest.approx(1 + 2 * 1 / 2)
 
 
 def test_wrong_arguments_are_named():

@@ -43,13 +43,15 @@ PREPARERS = (
 def prepared(study: Study, beam: int) -> Beam:
     if study.scan.backend == "xtrack":
         return _prepare(study, beam)
-    path = _place(study, beam)
-    if stored := _load(path):
-        return stored
+    name = _name(study, beam)
     try:
+        path = user_cache_path("caveat") / "lattices" / name
+        if stored := _load(path):
+            return stored
         path.parent.mkdir(parents=True, exist_ok=True)
         held = FileLock(path.with_suffix(".lock")).acquire()
-    except OSError:
+    except (OSError, RuntimeError):
+        # The home folder cannot be written in, or there is none.
         return _prepare(study, beam)
     with held:
         result = _load(path) or _prepare(study, beam)
@@ -69,12 +71,12 @@ def _prepare(study: Study, beam: int) -> Beam:
     return prepare(study, beam)
 
 
-def _place(study: Study, beam: int) -> Path:
+def _name(study: Study, beam: int) -> str:
     key = [study.fingerprint("lattice", "errors"), study.variables, beam, version("xtrack")]
     key += [each.version for each in distributions(name="cpymad")]
     sources = b"".join(Path(__file__).parent.joinpath(name).read_bytes() for name in PREPARERS)
     digest = hashlib.sha256(json.dumps(key).encode() + sources).hexdigest()[:32]
-    return user_cache_path("caveat") / "lattices" / f"{digest}.safetensors"
+    return f"{digest}.safetensors"
 
 
 def _load(path: Path) -> KernelBeam | None:

@@ -30,7 +30,8 @@ def separate_placements(line: xt.Line, errors: Errors, beam: int) -> list[str]:
             # A replica that the study names is left to be refused, and the original keeps its own name.
             if name not in chosen or (name == owner and name in seen):
                 copy = next(
-                    each for k in count(max(passes[owner], 2))
+                    each
+                    for k in count(max(passes[owner], 2))
                     if (each := placement(defined_name(owner), k)) not in line.element_dict
                 )
                 line.env.new(copy, owner, mode="clone")

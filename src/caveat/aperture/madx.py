@@ -14,6 +14,9 @@ from caveat.aperture.names import chosen_line, for_beam, known, placement
 from caveat.aperture.sections import Source
 from caveat.errors import CaveatError
 
+UNSET_BEAM = ("positron", 1.0)
+"""What MAD-X holds where no BEAM statement has said otherwise; the energy is in GeV."""
+
 
 def read_madx(source: Source, beam: int) -> tuple[xt.Line, list[str]]:
     """The line, and what the user must be told about it."""
@@ -22,16 +25,22 @@ def read_madx(source: Source, beam: int) -> tuple[xt.Line, list[str]]:
         library = madx.library
         madx.read(script)
         sequences, variables = library.get_sequence_names(), library.get_globals()
+        # A LINE becomes a sequence only when it is used.
+        sequences += [name for name in script.lines if name not in sequences]
         name = chosen_line(source.lines, sequences, beam)
         # Lengths and positions can depend on these, and MAD-X works those out.
         for variable, value in source.variables.items():
-            if (variable := for_beam(variable, beam).lower()) in variables:
+            variable = for_beam(variable, beam).lower()
+            # MAD-X lists a variable that was never set only once an expression with it has been evaluated.
+            if variable in variables or (
+                script.reads(variable) and library.get_global_element_index(variable) < 0
+            ):
                 madx.run(f"{variable} = {value!r};")
         particle, backwards = _beam(madx, name)
         if source.particle:
             particle = xt.Particles(source.particle, p0c=source.momentum)
         # Another `use` would clear the errors that the file has given.
-        if not library.is_sequence_expanded(name):
+        if name not in library.get_sequence_names() or not library.is_sequence_expanded(name):
             madx.run(f"use, sequence={name};")
         backwards |= name in [known(each, sequences, "line") for each in source.reverse]
         line, jaws = build_line(library, name, backwards, float(particle.q0) if particle else 1.0)
@@ -54,7 +63,7 @@ def _beam(madx: Madx, sequence: str) -> tuple[xt.Particles | None, bool]:
     if sequence not in names:
         madx.run("beam;")
     backwards = beam["bv"].value < 0
-    if not any(beam[key].inform for key in ("energy", "pc", "gamma", "beta", "brho")):
+    if (beam["particle"].value, beam["energy"].value) == UNSET_BEAM:
         return None, backwards
     mass, charge, momentum = (beam[key].value for key in ("mass", "charge", "pc"))
     return xt.Particles(mass0=mass * 1e9, q0=charge, p0c=momentum * 1e9), backwards
@@ -88,4 +97,6 @@ def build_line(library: Any, sequence: str, backwards: bool, charge: float) -> t
                 made[key].insert(0, define(node, f"{name}_aper", limit))
                 env.get(name).name_associated_aperture = made[key][0]
         places.append(made[key])
-    return env.new_line(components=[name for place in places[:: -1 if backwards else 1] for name in place]), jaws
+    return env.new_line(
+        components=[name for place in places[:: -1 if backwards else 1] for name in place]
+    ), jaws

@@ -27,7 +27,9 @@ DEVICES = {
     *("collimator", "rcollimator", "ecollimator", "elseparator", "wire"),
 }
 STRAIGHT = {"quadrupole": (xt.Quadrupole, 1), "sextupole": (xt.Sextupole, 2), "octupole": (xt.Octupole, 3)}
-SKEW_KICKS = 16
+KICKS = 28
+"""For a gradient that xtrack's thick map takes in kicks. Its own count can be 0.004 off in tune."""
+MOST_TURNS = 10**9
 ROTATIONS = {"xrotation": "rot_x_rad", "yrotation": "rot_y_rad", "srotation": "rot_s_rad"}
 MISALIGNMENTS = {
     "dx": "shift_x",
@@ -42,7 +44,9 @@ MISALIGNMENTS = {
 class Node:
     """An element at its place in a sequence. It notes which attributes have been read."""
 
-    def __init__(self, node: Mapping[str, Any], defaults: Mapping[str, Any], expressions: Expressions) -> None:
+    def __init__(
+        self, node: Mapping[str, Any], defaults: Mapping[str, Any], expressions: Expressions
+    ) -> None:
         self.name, self.kind, self.node = node["name"], node["base_type"], node
         self._data, self._expressions = node["data"], expressions
         self._unread = {
@@ -57,8 +61,13 @@ class Node:
             return 0.0
         owner, translate = f"{self.name}->{key}", self._expressions.translate
         if isinstance(given.value, list):
-            return [translate(text, value, owner) for text, value in zip(given.expr, given.value, strict=True)]
+            return [
+                translate(text, value, owner) for text, value in zip(given.expr, given.value, strict=True)
+            ]
         return translate(given.expr, given.value, owner)
+
+    def ignore(self, *keys: str) -> None:
+        self._unread.difference_update(keys)
 
     def has(self, key: str) -> bool:
         return key in self._data
@@ -89,9 +98,6 @@ def is_set(quantity: Any) -> bool:
 
 def element(node: Node, rbarc: bool, charge: float) -> Definition:
     kind, attributes = _body(node, rbarc, charge)
-    if node.kind in ("sbend", "rbend", *STRAIGHT):
-        # TWISS passes over these, but MAKETHIN, and so MAD-X's tracking, does not.
-        attributes |= {key: node[key] for key in ("knl", "ksl") if is_set(node[key])}
     if errors := node.node["field_errors"]:
         if node.kind not in ("multipole", "sbend", "rbend", *STRAIGHT) and any([*errors.dkn, *errors.dks]):
             raise node.refusal("field errors")
@@ -103,6 +109,12 @@ def element(node: Node, rbarc: bool, charge: float) -> Definition:
         while len(pairs) > 1 and not is_set(list(pairs[-1])):
             pairs.pop()
         attributes["knl"], attributes["ksl"] = map(list, zip(*pairs, strict=True))
+    if node.kind in ("marker", "multipole", *STRAIGHT):
+        # They have no fringe field to leave out.
+        node.ignore("kill_ent_fringe", "kill_exi_fringe")
+    kicked = ("k1s", "knl", "ksl") if kind is xt.Quadrupole else ("k1", "knl", "ksl")
+    if kind in (xt.Quadrupole, xt.Bend, xt.RBend) and is_set([attributes.get(key, 0) for key in kicked]):
+        attributes["num_multipole_kicks"] = KICKS
     if node.kind != "translation":
         placement = {name: _sum(node[key], node.error(key)) for key, name in MISALIGNMENTS.items()}
         placement["rot_s_rad"] = node["tilt"]
@@ -127,15 +139,12 @@ def _body(node: Node, rbarc: bool, charge: float) -> Definition:
         case kind if kind in STRAIGHT:
             magnet, order = STRAIGHT[kind]
             strengths = {key: _tapered(node, node[key]) for key in (f"k{order}", f"k{order}s")}
-            if is_set(node["k1s"]):
-                # xtrack's thick map is exact only for k1, and by default gives k1s one kick.
-                strengths["num_multipole_kicks"] = SKEW_KICKS
             return magnet, {"length": node["l"]} | strengths
         case "multipole":
             knl, ksl, angle = node["knl"] or [0.0], node["ksl"] or [0.0], node["angle"]
             if is_set(ksl[0]):
                 raise node.refusal("a vertical bend by `ksl`")
-            hxl = node.call("madx_if_zero", angle, knl[0], angle) if is_set(angle) else knl[0]
+            hxl = _unless_zero(node, angle, knl[0])
             return xt.Multipole, {"knl": knl, "ksl": ksl, "hxl": hxl, "length": node["lrad"]}
         case "hkicker" | "vkicker" | "kicker" | "tkicker":
             return _kicker(node)
@@ -148,12 +157,18 @@ def _body(node: Node, rbarc: bool, charge: float) -> Definition:
             voltage = node["volt"] * (1e6 / abs(charge))
             wave = {"length": node["l"], "phase": node["lag"] * math.tau, "frequency": node["freq"] * 1e6}
             if node.kind == "crabcavity":
+                if value_of(node["rv3"]) >= MOST_TURNS:
+                    # The voltage would ramp down only after any scan has ended.
+                    node.ignore("rv4")
+                elif is_set(node["rv3"]):
+                    raise node.refusal("a ramp by `rv3`")
                 return xt.CrabCavity, wave | {"crab_voltage": voltage}
             harmonic = {"harmonic": node["harmon"], "frequency": 0.0} if value_of(node["harmon"]) else {}
             return xt.Cavity, wave | {"voltage": voltage} | harmonic
         case "dipedge":
-            side = 0 if node["entrance"] else 1
-            return xt.DipoleEdge, {"k": node["h"], "side": side} | {x: node[x] for x in ("e1", "hgap", "fint")}
+            # A linear edge is the same on either side.
+            node.ignore("entrance")
+            return xt.DipoleEdge, {"k": node["h"]} | {x: node[x] for x in ("e1", "hgap", "fint")}
         case kind if kind in ROTATIONS:
             return xt.Rotation, {ROTATIONS[kind]: node["angle"]}
         case "translation":
@@ -174,11 +189,13 @@ def _bend(node: Node, rbarc: bool) -> Definition:
         length = length / chord if rbarc else length
     attributes |= {"angle": angle, "k1": node["k1"], "k2": node["k2"]}
     if is_set(k0):
-        k0 = node.call("madx_if_zero", k0, angle / length, k0)
+        k0 = _unless_zero(node, k0, angle / length)
         attributes |= {"k0_from_h": False, "k0": k0}
         attributes |= {f"edge_{side}_angle_fdown": (k0 * length - angle) / 2 for side in ("entry", "exit")}
     fint, fintx = node["fint"], node["fintx"]
-    fintx = node.call("madx_if_negative", fintx, fint, fintx) if is_ref(fintx) else fint if fintx < 0 else fintx
+    fintx = (
+        node.call("madx_if_negative", fintx, fint, fintx) if is_ref(fintx) else fint if fintx < 0 else fintx
+    )
     for side, face, integral, killed in (("entry", "e1", fint, "ent"), ("exit", "e2", fintx, "exi")):
         edge = {"angle": node[face], "fint": integral, "hgap": node["hgap"]}
         edge["active"] = int(not node[f"kill_{killed}_fringe"])
@@ -195,6 +212,11 @@ def _kicker(node: Node) -> Definition:
     thick = bool(value_of(node["l"]))
     length = node["l" if thick else "lrad"]
     return xt.Multipole, {"knl": [-kicks["h"]], "ksl": [kicks["v"]], "length": length, "isthick": thick}
+
+
+def _unless_zero(node: Node, given: Any, default: Any) -> Any:
+    """MAD-X takes a zero for an attribute that was left out."""
+    return node.call("madx_or", given, default) if is_ref(given) else given or default
 
 
 def _tapered(node: Node, strength: Any) -> Any:

@@ -12,11 +12,10 @@ from xdeps.refs import is_ref
 from caveat.errors import CaveatError
 
 DEFERRED = 2
-TABLE = re.compile(r"table\s*\([^()]*\)|beam(%[\w.]+)?\s*->\s*\w+")
-"""Results that MAD-X holds, and that no knob changes."""
+OF_BEAM = re.compile(r"(?<![\w.])beam(%[\w.]+)?->\w+")
 FUNCTIONS = {
     "madx_divide": lambda a, b: a / b if b else 0.0,
-    "madx_if_zero": lambda test, then, otherwise: otherwise if test else then,
+    "madx_or": lambda given, default: given or default,
     "madx_if_negative": lambda test, then, otherwise: then if test < 0 else otherwise,
 }
 
@@ -32,10 +31,10 @@ class Expressions(MadxEval):
     def __init__(self, library: Any, env: xt.Environment) -> None:
         super().__init__(env.ref, env.functions, None)
         self._library, self._env = library, env
-        for name, function in FUNCTIONS.items():
-            env.functions._owner[name] = function
         variables = {name: library.get_var(name) for name in library.get_globals()}
-        env.vars.update({name: each.value for name, each in variables.items() if not isinstance(each.value, str)})
+        env.vars.update(
+            {name: each.value for name, each in variables.items() if not isinstance(each.value, str)}
+        )
         self._waiting = {name: each for name, each in variables.items() if each.var_type == DEFERRED}
         self._known: dict[str, Any] = {}
 
@@ -45,7 +44,7 @@ class Expressions(MadxEval):
             return value
         if text not in self._known:
             try:
-                quantity = self.eval(TABLE.sub(lambda held: f"({self._library.eval(held[0])!r})", text))
+                quantity = self.eval(OF_BEAM.sub(lambda held: f"({self._library.eval(held[0])!r})", text))
                 same = math.isclose(value_of(quantity), value, rel_tol=1e-9, abs_tol=1e-14)
             except CaveatError:
                 raise
@@ -80,5 +79,9 @@ class Expressions(MadxEval):
         return a / b if value_of(b) else self.call("madx_divide", a, b)
 
     def call(self, name: str, *arguments: Any) -> Any:
-        result = getattr(self.functions, name)(*arguments)
-        return result if any(map(is_ref, arguments)) else value_of(result)
+        if not any(map(is_ref, arguments)):
+            return (FUNCTIONS.get(name) or self.functions._owner[name])(*arguments)
+        if name in FUNCTIONS:
+            # Only once it is needed, since xtrack cannot save a line that has functions of our own.
+            self.functions._owner[name] = FUNCTIONS[name]
+        return getattr(self.functions, name)(*arguments)

@@ -43,7 +43,9 @@ class Madx:
         for file, statement in script.statements:
             self.run(statement, file)
             if flags and self.library.eval(flags):
-                raise CaveatError(next(why for flag, why in script.refusals.items() if self.library.eval(flag)))
+                raise CaveatError(
+                    next(why for flag, why in script.refusals.items() if self.library.eval(flag))
+                )
 
 
 @contextmanager

@@ -11,7 +11,9 @@ COMMENT = re.compile(rf"({QUOTED})|/\*.*?\*/|(?:!|//)[^\n]*", re.DOTALL)
 PIECE = re.compile(rf"((?:{QUOTED}|[^;{{}}])*+)([;{{}}]|\Z)")
 COMMAND = re.compile(r"(?:[\w.]+ ?: ?)?([\w.]++)(?! ?(?::|=|\())")
 FILE = re.compile(rf", ?file ?= ?({QUOTED}|[^, ]+)", re.IGNORECASE)
+CALL = re.compile(r"call[\s,/!]", re.IGNORECASE)
 CALLED = re.compile(rf"call[, ]+(?:file ?= ?)?({QUOTED}|[^, ]+)", re.IGNORECASE)
+LINE = re.compile(r"(?:^|[;{}])([\w.]+) ?: ?line ?=", re.IGNORECASE)
 ENDINGS = ("return", "stop", "exit", "quit")
 OUTSIDE = ("system", "chdir", "removefile", "renamefile", "copyfile")
 
@@ -26,7 +28,19 @@ class Script:
         self.statements = [each for path in files for each in self._read([path])]
         """Each is the name of its file and its text. A block in braces stays whole."""
 
-    def _read(self, chain: list[Path]) -> Generator[tuple[str, str], None, bool]:
+    @property
+    def lines(self) -> list[str]:
+        """The names that LINE statements define."""
+        found = (name.lower() for _, text in self.statements for name in LINE.findall(text))
+        return list(dict.fromkeys(found))
+
+    def reads(self, name: str) -> bool:
+        """Whether the name stands anywhere in an expression."""
+        used = re.compile(rf"=[^;]*?(?<![\w.>]){re.escape(name)}(?![\w.]| ?[:=(])", re.IGNORECASE)
+        valid = re.fullmatch(r"[\w.]+", name)
+        return bool(valid) and any(name in text.lower() and used.search(text) for _, text in self.statements)
+
+    def _read(self, chain: list[Path], in_block: bool = False) -> Generator[tuple[str, str], None, bool]:
         """Reads the last of `chain`, which the others have called. Gives whether it stops them too."""
         path, held, depth = chain[-1], "", 0
         for text, end in PIECE.findall(COMMENT.sub(lambda found: found[1] or " ", read_text(path))):
@@ -35,11 +49,11 @@ class Script:
             if not depth and held and command in ("call", *ENDINGS):
                 yield path.name, held
                 held = ""
-            if not depth and command in ENDINGS:
+            if not depth and (command == "return" or (command in ENDINGS and not in_block)):
                 return command != "return"
             if command == "call" and (called := _called(text, chain)):
                 self.called.append(called)
-                inner = self._read([*chain, called])
+                inner = self._read([*chain, called], in_block or depth > 0)
                 if depth:
                     held += "".join(each for _, each in inner) + end.strip(";")
                 elif (yield from inner):
@@ -66,7 +80,8 @@ def is_json(path: Path) -> bool:
 
 
 def called_files(files: list[Path]) -> list[Path]:
-    return [] if any(map(is_json, files)) else Script(files).called
+    calls = not any(map(is_json, files)) and any(CALL.search(read_text(path)) for path in files)
+    return Script(files).called if calls else []
 
 
 def _called(text: str, chain: list[Path]) -> Path | None:
@@ -84,6 +99,8 @@ def _objection(command: str, text: str) -> str:
         return "A lattice file must not run programs, or use files other than by `call`"
     if command == "return":
         return "`return` must stand outside any block in braces"
+    if command in ENDINGS:
+        return "A lattice file must not stop MAD-X from inside a block in braces"
     if command == "use" and re.search(r", ?range ?=(?! ?#s/#e)", text, re.IGNORECASE):
         return "The ring must be a whole sequence"
     return ""

@@ -63,7 +63,10 @@ def _set_up(study: Study, beam: int, room_for_errors: bool) -> tuple[xt.Line, Co
     ]
     unsliced = np.zeros(0)
     if study.lattice.thin:
-        if any(isinstance(each, tuple(SLICES)) and each.isthick and each.length for each in map(line.get, present)):
+        if any(
+            isinstance(each, tuple(SLICES)) and each.isthick and each.length
+            for each in map(line.get, present)
+        ):
             with quietly("track the lattice"):
                 line.build_tracker()
                 unsliced = tunes_and_chromaticities(XtrackRing(line, np.zeros(0, dtype=int)))

@@ -10,7 +10,7 @@ NOTICEABLE = np.array([1e-3, 1e-3, 0.1, 0.1])
 """A change in each of `TARGETS`."""
 IF_MATCHED = 5
 """Matching undoes a change, but not what came with it: other β functions, and other sextupole strengths."""
-ADVICE = "Give more slices in lattice.slices, or set lattice.thin = false."
+ADVICE = "More lattice.slices lessen that, and lattice.thin = false avoids it."
 
 
 def tunes_and_chromaticities(ring: Ring) -> np.ndarray:

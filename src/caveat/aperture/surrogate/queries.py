@@ -41,6 +41,9 @@ def read_settings(given: Any, needed: Sequence[str], defaults: Mapping[str, floa
 def check_columns(given: pd.DataFrame, inputs: Sequence[str]) -> None:
     """Passing over a setting would answer another question. A scan's other columns are no settings."""
     allowed = {name.strip().casefold() for name in (*inputs, "seed", *COLUMNS)}
+    # A table with no beams is of beam 1.
+    if "beam" in given and (given["beam"] == 1).all():
+        allowed.add("beam")
     if unknown := [str(name) for name in given if str(name).strip().casefold() not in allowed]:
         raise CaveatError(
             f"Each column must be a setting that the model learned ({listing(list(inputs))}); "
