@@ -81,7 +81,12 @@ VARIANTS = {
     "seqedit": RING + "seqedit, sequence=ring; remove, element=ms[2]; move, element=qd[1], by=0.2; endedit;",
     "a line": DEFINITIONS + "d: drift, l=1.25; c: line=(qf,d,mb,d,qd,d,mb,d); ring: line=(8*c,hk,cav);",
     "ealign": RING + ERRORS + "ealign, dx=1e-4, dy=2e-4, dpsi=1e-3, dtheta=1e-3, dphi=1e-3;",
-    "efcomp": RING + ERRORS + "efcomp, dkn={1e-4, 2e-3}, dks={1e-4};",
+    "efcomp": RING + ERRORS + "efcomp, dkn={0, 2e-3}, dks={0, 1e-3};",
+    "efcomp on a bend": RING + ERRORS.replace("qd", "mb") + "efcomp, dkn={1e-4};",
+    "efcomp after makethin": RING
+    + "use, sequence=ring; makethin, sequence=ring;"
+    + ERRORS
+    + "efcomp, dkn={1e-4, 2e-3, 0.1}, dks={1e-5};",
     "match": RING
     + "use, sequence=ring; match; global, q1=2.2, q2=1.7; vary, name=kf; vary, name=kd; lmdif; endmatch;"
     + "twiss, file='twiss.tfs'; ks = table(summ, q1)/20;",
@@ -130,6 +135,15 @@ def test_a_studys_variables_move_elements_and_may_be_unset_in_the_files(study):
             load_line(study(text, {"variables": {name: 1}}).lattice, 1)
 
 
+def test_a_thin_solenoid_loads_only_while_it_is_off(study):
+    text = RING.replace("hk, at", "cooler: solenoid, ks:=on, ksi:=on/2, at=79.1; hk, at")
+    Machine(study(text)).beam(1)
+    with pytest.raises(CaveatError, match="no length on the solenoid 'cooler'"):
+        Machine(study(text + "on = 0.1;")).beam(1)
+    with pytest.raises(CaveatError, match="got a knob that powers one"):
+        Machine(study(text, knobs={"parameters": {"k": {"on": 1}}}, parameters={"k": 0.1})).beam(1)
+
+
 def test_called_files_are_found_unpacked_and_watched(study, tmp_path, monkeypatch):
     (parts := tmp_path / "my parts").mkdir()
     (parts / "Ring.seq.gz").write_bytes(
@@ -159,6 +173,7 @@ def test_called_files_are_found_unpacked_and_watched(study, tmp_path, monkeypatc
         ("if (kf > 0) {{ stop; }}", "must not stop MAD-X"),
         ("qf, knl={{0, 0.003}};", "`knl=.*on the quadrupole 'qf'"),
         ("qf, l=9;", "MAD-X stopped at `use.*negative drift"),
+        (ERRORS + "efcomp, dks={{1e-4}};", r"`dks\[0\]`.*on the quadrupole 'qd'"),
         ("mb, h1=0.1;", "`h1=0.1` on the sbend 'mb'"),
         ("kf := 0.61 + 0.001*gauss();", "`kf := .*gauss"),
         ("beam, radiate;", "must not radiate"),

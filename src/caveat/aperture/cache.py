@@ -30,12 +30,9 @@ PREPARERS = (
     "madx_process.py",
     "madx_text.py",
     "names.py",
-    "optics.py",
     "preparation.py",
     "presets/lhc.py",
     "presets/small_ring.py",
-    "rings.py",
-    "slicing.py",
 )
 """The sources that a prepared lattice depends on."""
 

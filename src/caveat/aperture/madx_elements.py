@@ -99,8 +99,7 @@ def is_set(quantity: Any) -> bool:
 def element(node: Node, rbarc: bool, charge: float) -> Definition:
     kind, attributes = _body(node, rbarc, charge)
     if errors := node.node["field_errors"]:
-        if node.kind not in ("multipole", "sbend", "rbend", *STRAIGHT) and any([*errors.dkn, *errors.dks]):
-            raise node.refusal("field errors")
+        _check_errors(node, errors)
         for key, added in (("knl", errors.dkn), ("ksl", errors.dks)):
             if any(added):
                 attributes[key] = [a + b for a, b in zip_longest(attributes.get(key, []), added, fillvalue=0)]
@@ -124,6 +123,18 @@ def element(node: Node, rbarc: bool, charge: float) -> Definition:
         # Moving an empty space changes nothing.
         attributes |= placement if kind not in (xt.Marker, xt.Drift, xt.Device) else {}
     return kind, attributes
+
+
+def _check_errors(node: Node, errors: Any) -> None:
+    """On a thick magnet, MAD-X passes over most errors of another order than the magnet's own."""
+    if node.kind == "multipole":
+        return
+    own = [("n", 0)] if node.kind in ("sbend", "rbend") else []
+    own += [(plane, STRAIGHT[node.kind][1]) for plane in "ns" if node.kind in STRAIGHT]
+    for plane, added in (("n", errors.dkn), ("s", errors.dks)):
+        for order, each in enumerate(added):
+            if each and (plane, order) not in own:
+                raise node.refusal(f"the field error `dk{plane}[{order}]`, which needs `makethin` first,")
 
 
 def _body(node: Node, rbarc: bool, charge: float) -> Definition:
@@ -150,8 +161,9 @@ def _body(node: Node, rbarc: bool, charge: float) -> Definition:
             return _kicker(node)
         case "solenoid" if value_of(node["l"]):
             return xt.UniformSolenoid, {"length": node["l"], "ks": node["ks"]}
-        case "solenoid":
-            return xt.Marker, {}
+        case "solenoid" if not (value_of(node["ks"]) or value_of(node["ksi"])):
+            # It is nothing for as long as it is off, and a knob that turns it on meets an error.
+            return xt.Device, {"length": node.call("madx_thin_solenoid", node["ks"], node["ksi"])}
         case "rfcavity" | "crabcavity":
             # MAD-X's voltage is the energy that the whole particle gains.
             voltage = node["volt"] * (1e6 / abs(charge))
@@ -173,6 +185,8 @@ def _body(node: Node, rbarc: bool, charge: float) -> Definition:
             return xt.Rotation, {ROTATIONS[kind]: node["angle"]}
         case "translation":
             return xt.Translation, {MISALIGNMENTS[key]: node[key] for key in ("dx", "dy", "ds")}
+        case "solenoid":
+            raise node.refusal("a field but no length")
     raise CaveatError(
         f"The lattice must have only what xtrack tracks as MAD-X does; got the {node.kind} {node.name!r}."
     )

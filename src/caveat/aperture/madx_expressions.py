@@ -2,18 +2,29 @@
 
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 import xtrack as xt
-from lark import v_args
-from xdeps.madxutils import MadxEval
+from xdeps.madxutils import MadxEval, v_args
 from xdeps.refs import is_ref
 
 from caveat.errors import CaveatError
 
 DEFERRED = 2
 OF_BEAM = re.compile(r"(?<![\w.])beam(%[\w.]+)?->\w+")
-FUNCTIONS = {
+
+
+def _thin_solenoid(ks: float, ksi: float) -> float:
+    if ks or ksi:
+        raise CaveatError(
+            "A solenoid of no length must stay off, as xtrack has none; got a knob that powers one."
+        )
+    return 0.0
+
+
+FUNCTIONS: dict[str, Callable[..., float]] = {
+    "madx_thin_solenoid": _thin_solenoid,
     "madx_divide": lambda a, b: a / b if b else 0.0,
     "madx_or": lambda given, default: given or default,
     "madx_if_negative": lambda test, then, otherwise: then if test < 0 else otherwise,

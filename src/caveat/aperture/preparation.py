@@ -11,8 +11,6 @@ from caveat.aperture.field_errors import corrections, relative_errors, separate_
 from caveat.aperture.knobs import kernel_beam
 from caveat.aperture.loading import SLICES, driven_by, load_line, quietly, slice_line, variable
 from caveat.aperture.names import for_beam, known
-from caveat.aperture.rings import XtrackRing
-from caveat.aperture.slicing import tunes_and_chromaticities
 from caveat.aperture.study import Study
 from caveat.errors import CaveatError
 
@@ -67,9 +65,7 @@ def _set_up(study: Study, beam: int, room_for_errors: bool) -> tuple[xt.Line, Co
             isinstance(each, tuple(SLICES)) and each.isthick and each.length
             for each in map(line.get, present)
         ):
-            with quietly("track the lattice"):
-                line.build_tracker()
-                unsliced = tunes_and_chromaticities(XtrackRing(line, np.zeros(0, dtype=int)))
+            unsliced = _twiss(line)
         slice_line(line, study.lattice, beam, powered)
 
     controls = Controls(
@@ -88,6 +84,16 @@ def _set_up(study: Study, beam: int, room_for_errors: bool) -> tuple[xt.Line, Co
         remarks=remarks,
     )
     return line, controls, variables, magnets
+
+
+def _twiss(line: xt.Line) -> np.ndarray:
+    """The tunes and chromaticities, or NaN where there are no optics."""
+    try:
+        with quietly("find the optics"):
+            twiss = line.twiss4d(strengths=False)
+    except CaveatError:
+        return np.full(4, np.nan)
+    return np.array([twiss.qx, twiss.qy, twiss.dqx, twiss.dqy])
 
 
 def _end_of(line: xt.Line, name: str) -> int:

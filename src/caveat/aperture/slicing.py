@@ -24,7 +24,9 @@ def tunes_and_chromaticities(ring: Ring) -> np.ndarray:
 
 def slicing_remarks(thick: np.ndarray, sliced: Ring, matched: list[str], beam: int) -> list[str]:
     if np.isnan(thick).any():
-        return [f"Beam {beam} is unstable with thick magnets, and stable only once sliced. {ADVICE}"]
+        return [
+            f"Slicing may change beam {beam}: it is stable, but Xsuite finds no optics with thick magnets."
+        ]
     limits = NOTICEABLE * np.where(np.isin(TARGETS, matched), IF_MATCHED, 1)
     moves = [
         f"{name} from {before:.{digits}f} to {after:.{digits}f}"

@@ -41,10 +41,12 @@ def read_settings(given: Any, needed: Sequence[str], defaults: Mapping[str, floa
 def check_columns(given: pd.DataFrame, inputs: Sequence[str]) -> None:
     """Passing over a setting would answer another question. A scan's other columns are no settings."""
     allowed = {name.strip().casefold() for name in (*inputs, "seed", *COLUMNS)}
-    # A table with no beams is of beam 1.
-    if "beam" in given and (given["beam"] == 1).all():
+    # A model without beams calls its only one 0, and its users call it 1.
+    if "beam" in given and given["beam"].isin([0, 1]).all():
         allowed.add("beam")
-    if unknown := [str(name) for name in given if str(name).strip().casefold() not in allowed]:
+    # A column with no name is the index that pandas writes.
+    named = [str(name) for name in given if not str(name).casefold().startswith("unnamed")]
+    if unknown := [name for name in named if name.strip().casefold() not in allowed]:
         raise CaveatError(
             f"Each column must be a setting that the model learned ({listing(list(inputs))}); "
             f"got {listing(unknown)}, whose effect it does not know. Leave that out."
