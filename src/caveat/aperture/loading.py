@@ -91,7 +91,7 @@ def _check_numbers(line: xt.Line) -> None:
     for name in dict.fromkeys(resolve(line, each)[1] for each in line.element_names):
         element = line.element_dict[name]
         for field in getattr(element, "_xofields", ()):
-            value = getattr(element._xobject, field, None)
+            value: Any = getattr(element._xobject, field, None)
             value = value.to_nparray().sum() if hasattr(value, "to_nparray") else value
             if isinstance(value, float) and math.isnan(value):
                 raise CaveatError(

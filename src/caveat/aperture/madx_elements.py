@@ -245,7 +245,7 @@ def aperture(node: Node) -> Definition | None:
     if not node.has("aper_vx"):
         return None
     shape, sizes, x, y = node["apertype"], node["aperture"], node["aper_vx"], node["aper_vy"]
-    dx, dy, *_ = *node["aper_offset"], 0.0, 0.0
+    dx, dy = [*node["aper_offset"], 0.0, 0.0][:2]
     placement = {
         "shift_x": _sum(dx + node["dx"], node.error("dx") + node.error("arex")),
         "shift_y": _sum(dy + node["dy"], node.error("dy") + node.error("arey")),
@@ -257,7 +257,7 @@ def aperture(node: Node) -> Definition | None:
         return None
     if not value_of(sizes[0]):
         raise node.refusal("an `aperture` of no width")
-    a, b, c, d, *_ = *sizes, 0.0, 0.0, 0.0
+    a, b, c, d = [*sizes, 0.0, 0.0, 0.0][:4]
     box = {"min_x": -a, "max_x": a, "min_y": -b, "max_y": b}
     match shape:
         case "circle" | "ellipse":

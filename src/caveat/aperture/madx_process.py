@@ -51,7 +51,7 @@ class Madx:
 @contextmanager
 def started() -> Iterator[Madx]:
     require("aperture", "cpymad")
-    from minrpc.client import Client, RemoteProcessCrashed
+    from minrpc.client import Client, RemoteProcessCrashed  # type: ignore[import-untyped]
 
     with TemporaryDirectory(prefix="caveat-madx-") as folder:
         path = Path(folder) / "log"

@@ -61,10 +61,7 @@ def _set_up(study: Study, beam: int, room_for_errors: bool) -> tuple[xt.Line, Co
     ]
     unsliced = np.zeros(0)
     if study.lattice.thin:
-        if any(
-            isinstance(each, tuple(SLICES)) and each.isthick and each.length
-            for each in map(line.get, present)
-        ):
+        if any(type(each) in SLICES and each.isthick and each.length for each in map(line.get, present)):
             unsliced = _twiss(line)
         slice_line(line, study.lattice, beam, powered)
 

@@ -1,5 +1,6 @@
 """Checks what a user asks an aperture model about."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from caveat.errors import CaveatError
 from caveat.tables.frames import find_column, listing, refuse_cells, to_numbers
 
 MAX_TURNS = 10**12
+NO_SETTING = re.compile(r"(da|trust|tracked)(_.*)?|predicted|lower|unnamed.*", re.IGNORECASE)
+"""The columns of earlier answers, and the index that pandas writes."""
 
 
 def read_settings(given: Any, needed: Sequence[str], defaults: Mapping[str, float]) -> pd.DataFrame:
@@ -44,8 +47,7 @@ def check_columns(given: pd.DataFrame, inputs: Sequence[str]) -> None:
     # A model without beams calls its only one 0, and its users call it 1.
     if "beam" in given and given["beam"].isin([0, 1]).all():
         allowed.add("beam")
-    # A column with no name is the index that pandas writes.
-    named = [str(name) for name in given if not str(name).casefold().startswith("unnamed")]
+    named = [str(name) for name in given if not NO_SETTING.fullmatch(str(name))]
     if unknown := [name for name in named if name.strip().casefold() not in allowed]:
         raise CaveatError(
             f"Each column must be a setting that the model learned ({listing(list(inputs))}); "
