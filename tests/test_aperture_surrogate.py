@@ -319,6 +319,6 @@ def test_the_transformer_is_a_choice_of_the_same_commands(run, tmp_path, monkeyp
         assert run("aperture", "predict", file, tmp_path / "new.csv", *options)[0] == 0
         found.append(pd.read_csv(tmp_path / "out.csv"))
     np.testing.assert_allclose(found[0].angle, ANGLES)
-    assert (found[0].da_pred > 1.5 * found[1].da_pred).all()
     pd.read_csv(tmp_path / "new.csv", index_col=0).assign(delta=1e-3).to_csv(tmp_path / "new.csv")
     assert "got delta" in run("aperture", "predict", file, tmp_path / "new.csv", *options)[2]
+    assert (found[0].da_pred > 1.5 * found[1].da_pred).all()
