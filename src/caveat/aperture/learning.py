@@ -9,7 +9,7 @@ from caveat.aperture.resuming import check_campaign, separated_magnets
 from caveat.aperture.simulation import Simulator
 from caveat.aperture.study import Study
 from caveat.errors import CaveatWarning
-from caveat.folders import SETTINGS
+from caveat.io.folders import SETTINGS
 
 
 class StudySimulator(Simulator):

@@ -13,7 +13,7 @@ from caveat.aperture.optics import NoOptics
 from caveat.aperture.results import Scan
 from caveat.aperture.simulation import Simulator
 from caveat.errors import CaveatError
-from caveat.folders import read_settings
+from caveat.io import read_settings
 
 CONFIGURATIONS = 3
 """Set up again, for each beam."""
@@ -43,7 +43,7 @@ def check_scan(simulator: Simulator, stored: Scan) -> None:
 
 
 def check_campaign(simulator: Simulator, folder: Path) -> None:
-    from caveat.learning.ledger import Ledger
+    from caveat.campaigns.ledger import Ledger
 
     # Another study is refused by the folder itself, with a better message.
     stored = read_settings(folder).get("simulator")

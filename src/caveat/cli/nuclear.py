@@ -16,7 +16,7 @@ from caveat.cli.shared import (
     parse_tolerances,
 )
 from caveat.errors import CaveatError
-from caveat.files import check_output
+from caveat.io.files import check_output
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -101,9 +101,9 @@ def predict(
 
     import pandas as pd
 
+    from caveat.io.writing import table_format, write_table
     from caveat.nuclear import MassModel, chain, chart, named, read_masses
     from caveat.nuclear.quantities import BINDING
-    from caveat.tables.writing import table_format, write_table
 
     if output is not None:
         check_output(output, model, table, masses)
@@ -112,16 +112,17 @@ def predict(
         from caveat.nuclear.figures import check_figure, save_figure
 
         check_figure(plot, model, table, masses)
+    fitted = MassModel.load(model)
     if table is not None:
         rows = reading.read(table)
     elif whole_chart:
-        rows = chart()
+        rows = chart(fitted)
     else:
-        rows = pd.concat([*map(named, names or []), *map(chain, chains or [])], ignore_index=True)
+        rows = pd.concat(
+            [*map(named, names or []), *(chain(text, fitted) for text in chains or [])], ignore_index=True
+        )
     quantities = list(dict.fromkeys(quantity or [BINDING]))
-    predictions = MassModel.load(model).predict(
-        rows, quantities, parse_tolerances(tolerance, quantities), level
-    )
+    predictions = fitted.predict(rows, quantities, parse_tolerances(tolerance, quantities), level)
     if plot is not None:
         save_figure(plot, predictions, quantities, read_masses(masses))
     write_table(_beside(rows, predictions.drop(columns=["N", "Z"])), output)
@@ -153,7 +154,7 @@ def study(
     typer.echo(f"Energies are in keV per nucleon. Saved {output / 'report.html'}", err=True)
 
 
-def _beside(rows: "pd.DataFrame", predictions: "pd.DataFrame") -> "pd.DataFrame":
+def _beside(rows: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
     """The table may be an earlier output, whose columns then give way."""
     for name in rows.columns.intersection(predictions.columns):
         free = f"{name}_input"
@@ -163,5 +164,5 @@ def _beside(rows: "pd.DataFrame", predictions: "pd.DataFrame") -> "pd.DataFrame"
     return rows.join(predictions)
 
 
-def _counts(labels: "pd.Series") -> str:
+def _counts(labels: pd.Series) -> str:
     return ", ".join(f"{count:,} {label}" for label, count in labels.value_counts().items()) or "none"

@@ -10,7 +10,7 @@ import pandas as pd
 from caveat.aperture.columns import COLUMNS
 from caveat.aperture.surrogate.data import EMITTANCES, LARGEST_EMITTANCE, whole_if_label
 from caveat.errors import CaveatError
-from caveat.tables.frames import find_column, listing, refuse_cells, to_numbers
+from caveat.io import find_column, listing, refuse_cells, to_numbers
 
 MAX_TURNS = 10**12
 NO_SETTING = re.compile(r"(da|trust|tracked)(_.*)?|predicted|lower|unnamed.*", re.IGNORECASE)
