@@ -14,10 +14,10 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from benchmarks.common.measured import best_seconds
 from benchmarks.common.runner import arguments
 from caveat import aperture, load
-from caveat.aperture.sections import Paper
-from caveat.aperture.surrogate.paper import ray_rows
-from caveat.aperture.surrogate.paper_study import compare_on
-from caveat.aperture.surrogate.scores import ray_scores
+from caveat.aperture.paper.rows import ray_rows
+from caveat.aperture.paper.run import compare_on
+from caveat.aperture.paper.scores import ray_scores
+from caveat.aperture.study.sections import Paper
 from caveat.studies.comparison.bars import estimate_bars
 from caveat.studies.comparison.result import as_text
 

@@ -26,11 +26,11 @@ import xtrack as xt
 from benchmarks.common.measured import best_seconds
 from caveat import CaveatError
 from caveat.aperture import Machine, NoOptics, Simulator, Study, Tracker, configurations, scan
-from caveat.aperture.elements import read_line
 from caveat.aperture.kernel import maps
 from caveat.aperture.kernel.devices import check_device
 from caveat.aperture.kernel.lanes import REGISTER, WIDTH, load, store
-from caveat.aperture.loading import quietly
+from caveat.aperture.lattice.loading import quietly
+from caveat.aperture.tracking.elements import read_line
 
 ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT / "tests" / "support"))

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from caveat.aperture import Machine, Simulator
-from caveat.aperture.detuning import anharmonicities
-from caveat.aperture.optics import linear_optics
-from caveat.aperture.rings import KernelRing, coordinates_of
+from caveat.aperture.optics.detuning import anharmonicities
+from caveat.aperture.optics.linear import linear_optics
+from caveat.aperture.tracking.rings import KernelRing, coordinates_of
 
 ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT / "tests" / "support"))

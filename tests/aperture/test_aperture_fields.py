@@ -9,8 +9,8 @@ xt = pytest.importorskip("xtrack")
 
 from caveat import CaveatError  # noqa: E402
 from caveat.aperture import Tracker  # noqa: E402
-from caveat.aperture.madx import build_line  # noqa: E402
-from caveat.aperture.rings import coordinates_of  # noqa: E402
+from caveat.aperture.lattice.madx.sequence import build_line  # noqa: E402
+from caveat.aperture.tracking.rings import coordinates_of  # noqa: E402
 
 FIELD = {"knl": [1e-4, 0.01, 0.3], "ksl": [1e-4, 0.01, 0.3], "knl_rel": [0, 0, 0], "ksl_rel": [0, 0, 0]}
 FACES = {

@@ -9,12 +9,12 @@ xt = pytest.importorskip("xtrack")
 import aperture_peers as peers  # noqa: E402
 
 from caveat.aperture import Machine, Simulator, Tracker  # noqa: E402
-from caveat.aperture.detuning import anharmonicities  # noqa: E402
-from caveat.aperture.elements import read_line  # noqa: E402
-from caveat.aperture.error_tables import read_errors  # noqa: E402
 from caveat.aperture.kernel.lattice import FIELD  # noqa: E402
-from caveat.aperture.optics import linear_optics  # noqa: E402
-from caveat.aperture.rings import KernelRing, coordinates_of  # noqa: E402
+from caveat.aperture.optics.detuning import anharmonicities  # noqa: E402
+from caveat.aperture.optics.linear import linear_optics  # noqa: E402
+from caveat.aperture.study.error_tables import read_errors  # noqa: E402
+from caveat.aperture.tracking.elements import read_line  # noqa: E402
+from caveat.aperture.tracking.rings import KernelRing, coordinates_of  # noqa: E402
 
 
 @pytest.fixture(scope="module")

@@ -5,11 +5,11 @@ import json
 import shutil
 import sys
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from places import ROOT
 
 xt = pytest.importorskip("xtrack")
 Madx = pytest.importorskip("cpymad.madx").Madx
@@ -17,9 +17,9 @@ Madx = pytest.importorskip("cpymad.madx").Madx
 from caveat import CaveatError, CaveatWarning  # noqa: E402
 from caveat.aperture import Machine, Scan, Study, Tracker, scan  # noqa: E402
 from caveat.aperture.kernel.lattice import FIELD, HXL  # noqa: E402
+from caveat.aperture.lattice.loading import load_line  # noqa: E402
 from caveat.aperture.learning import StudySimulator  # noqa: E402
-from caveat.aperture.loading import load_line  # noqa: E402
-from caveat.aperture.rings import coordinates_of  # noqa: E402
+from caveat.aperture.tracking.rings import coordinates_of  # noqa: E402
 from caveat.campaigns.ledger import Ledger  # noqa: E402
 from caveat.campaigns.running import Outcome  # noqa: E402
 from caveat.io.folders import work_folder  # noqa: E402
@@ -39,7 +39,7 @@ hk, at=79.3; cav, at=79.6; endsequence;
 RING = DEFINITIONS + SEQUENCE
 ERRORS = "use, sequence=ring; select, flag=error, range=qd[3];"
 SMALL = {"angles": 3, "turns": 20, "step": 10}
-STORED = Path(__file__).parent / "stored" / "madx_scans"
+STORED = ROOT / "tests" / "stored" / "madx_scans"
 
 
 @pytest.fixture
@@ -190,7 +190,7 @@ def test_what_cannot_be_done_is_named_briefly(added, message, study, tmp_path, c
 @pytest.mark.skipif(sys.platform != "linux", reason="relies on a shell that loads libraries")
 @pytest.mark.parametrize("use", ['system, "touch {}/made"', 'save, sequence=ring, file="{}/made"'])
 def test_madx_can_open_no_file_even_for_a_statement_that_was_let_through(use, study, tmp_path, monkeypatch):
-    monkeypatch.setattr("caveat.aperture.madx_text._objection", lambda command, text: "")
+    monkeypatch.setattr("caveat.aperture.study.madx_text._objection", lambda command, text: "")
     given = study(RING + use.format(tmp_path) + ";")
     try:
         load_line(given.lattice, 1)
@@ -255,7 +255,7 @@ def test_a_scan_tells_each_time_that_slicing_has_moved_the_tunes(study, tmp_path
         scan(study(text), tmp_path / "first", workers=1, progress=False)
     (tmp_path / "study.toml").write_text('[lattice]\nfiles = "ring.madx"\n[scan]\nturns = 5\nangles = 1')
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr("caveat.aperture.preparation.prepare")
+        patch.delattr("caveat.aperture.lattice.preparation.prepare")
         code, _, err = run("aperture", "scan", tmp_path / "study.toml", "--estimate")
     assert code == 0
     assert "Warning: Slicing changes beam 1" in err

@@ -9,7 +9,7 @@ import aperture_peers as peers  # noqa: E402
 
 from caveat import CaveatError  # noqa: E402
 from caveat.aperture import Machine, NoOptics, configurations  # noqa: E402
-from caveat.aperture.rings import coordinates_of  # noqa: E402
+from caveat.aperture.tracking.rings import coordinates_of  # noqa: E402
 
 STUDY = peers.small_ring()
 

@@ -22,9 +22,10 @@ pytest.importorskip("xtrack")
 import aperture_peers as peers
 
 from caveat import CaveatError
-from caveat.aperture import Scan, Study, plot_aperture, plot_stability, rays, scan
-from caveat.aperture.columns import COLUMNS
-from caveat.aperture.sections import Grid
+from caveat.aperture import Scan, Study, plot_aperture, plot_stability, scan
+from caveat.aperture.scans import rays
+from caveat.aperture.study.columns import COLUMNS
+from caveat.aperture.study.sections import Grid
 from caveat.campaigns.running import Results, Runner
 
 STUDY = peers.small_ring(parameters=peers.RING, scan={"angles": 5, "step": 1, "max_radius": 22, "turns": 300})
@@ -125,7 +126,7 @@ def test_a_workers_trouble_is_not_a_result(tmp_path, monkeypatch, run):
         return Runner(*arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr("caveat.aperture.scanning.Runner", runner)
+        patch.setattr("caveat.aperture.scans.scanning.Runner", runner)
         code, _, err = run("aperture", "scan", study, "-o", folder, "--workers", 1, "-q")
     assert code == 1
     assert re.search("3 configurations did not finish.*files that the scan began with", err)
@@ -142,7 +143,7 @@ def test_changed_settings_are_refused(result):
 
 
 def test_a_finished_scan_runs_nothing_again(result, monkeypatch):
-    monkeypatch.delattr("caveat.aperture.scanning.Runner")
+    monkeypatch.delattr("caveat.aperture.scans.scanning.Runner")
     again = scan(STUDY, result.folder, configurations=CHOSEN, progress=False)
     assert again.configurations.equals(result.configurations)
 

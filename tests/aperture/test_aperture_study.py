@@ -14,9 +14,9 @@ import aperture_peers as peers  # noqa: E402
 
 from caveat import CaveatError, CaveatWarning  # noqa: E402
 from caveat.aperture import Machine, Simulator, Study, configurations, scan  # noqa: E402
-from caveat.aperture.beams import KernelBeam  # noqa: E402
 from caveat.aperture.kernel.lattice import FIELD, HXL  # noqa: E402
-from caveat.aperture.loading import load_line  # noqa: E402
+from caveat.aperture.lattice.beams import KernelBeam  # noqa: E402
+from caveat.aperture.lattice.loading import load_line  # noqa: E402
 
 RING = '[lattice]\npreset = "small_ring"\n'
 MADX = """
@@ -268,10 +268,10 @@ def test_an_aperture_in_the_lattice_bounds_the_scan(own, tmp_path):
 
 
 def test_a_prepared_lattice_is_kept_until_its_file_changes(own, tmp_path, monkeypatch):
-    monkeypatch.setattr("caveat.aperture.cache.user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setattr("caveat.aperture.lattice.cache.user_cache_path", lambda name: tmp_path / "cache")
     before = only_setup(own())
     with monkeypatch.context() as patch:
-        patch.delattr("caveat.aperture.preparation.prepare")
+        patch.delattr("caveat.aperture.lattice.preparation.prepare")
         assert only_setup(own(parameters={"qx": 0.19})).optics.tunes[0] == pytest.approx(0.19, abs=1e-6)
     (kept,) = (tmp_path / "cache").glob("*/*.safetensors")
     kept.write_bytes(kept.read_bytes()[:500])
@@ -290,7 +290,7 @@ def test_a_lattice_is_prepared_where_there_is_no_cache(home, tmp_path, monkeypat
         return tmp_path / "a file" / name
 
     (tmp_path / "a file").touch()
-    monkeypatch.setattr("caveat.aperture.cache.user_cache_path", folder)
+    monkeypatch.setattr("caveat.aperture.lattice.cache.user_cache_path", folder)
     assert Machine(peers.small_ring()).configure(peers.RING).optics.tunes[0] == pytest.approx(4.27)
 
 

@@ -12,10 +12,10 @@ from scipy import special
 import caveat
 from caveat import CaveatError
 from caveat.aperture import ApertureData, ApertureModel, PaperRows, optimise, tune_map
+from caveat.aperture.search.maps import resonance_lines
 from caveat.aperture.surrogate import survival
 from caveat.aperture.surrogate.emittance import emittance_factor
 from caveat.aperture.surrogate.hazard import CELLS, Hazards, ranked_probability_loss
-from caveat.aperture.surrogate.maps import resonance_lines
 from caveat.aperture.surrogate.scaling import ScalingLaw
 from caveat.training.body import point_estimates
 
@@ -291,7 +291,7 @@ def test_the_commands_predict_what_python_does(model, new, run, tmp_path):
 
 
 def test_the_transformer_is_a_choice_of_the_same_commands(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("caveat.aperture.surrogate.paper.HELD_ROWS", 1500)
+    monkeypatch.setattr("caveat.aperture.paper.rows.HELD_ROWS", 1500)
     rays, file = scanned(60), tmp_path / "bert.caveat"
     rays.assign(beta_max_x=100 * rays.qx).to_parquet(tmp_path / "rays.parquet")
     assert (

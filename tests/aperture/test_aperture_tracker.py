@@ -14,9 +14,9 @@ xt = pytest.importorskip("xtrack")
 
 from caveat import CaveatError, CaveatWarning  # noqa: E402
 from caveat.aperture import Tracker  # noqa: E402
-from caveat.aperture.elements import read_line  # noqa: E402
 from caveat.aperture.kernel import maps  # noqa: E402
-from caveat.aperture.rings import COORDINATES, coordinates_of  # noqa: E402
+from caveat.aperture.tracking.elements import read_line  # noqa: E402
+from caveat.aperture.tracking.rings import COORDINATES, coordinates_of  # noqa: E402
 
 SEEDS = st.integers(0, 2**32)
 

@@ -5,9 +5,10 @@ import tomllib
 import numpy as np
 import xtrack as xt
 
-from caveat.aperture import Machine, Study, rays
+from caveat.aperture import Machine, Study
 from caveat.aperture.kernel import lattice as columns
-from caveat.aperture.rings import COORDINATES
+from caveat.aperture.scans import rays
+from caveat.aperture.tracking.rings import COORDINATES
 
 RING = {"beam": 1, "seed": 1, "qx": 4.27, "qy": 4.295, "chromaticity": 15, "octupole_current": 20}
 LHC = RING | {"qx": 62.27, "qy": 60.295}

@@ -4,10 +4,10 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from caveat.aperture.ranges import Range
-from caveat.aperture.resuming import check_campaign, separated_magnets
-from caveat.aperture.simulation import Simulator
-from caveat.aperture.study import Study
+from caveat.aperture.scans.resuming import check_campaign, separated_magnets
+from caveat.aperture.scans.simulation import Simulator
+from caveat.aperture.study.file import Study
+from caveat.aperture.study.ranges import Range
 from caveat.errors import CaveatWarning
 from caveat.io.folders import SETTINGS
 

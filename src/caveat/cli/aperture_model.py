@@ -42,9 +42,9 @@ def fit(
         raise CaveatError(f"--network must be default, transformer or transformer-paper; got {network!r}.")
     check_output(output, *scans, *(chosen or []))
 
+    from caveat.aperture.paper.rows import fit_paper_model
     from caveat.aperture.surrogate.data import ApertureData
     from caveat.aperture.surrogate.model import ApertureModel
-    from caveat.aperture.surrogate.paper import fit_paper_model
 
     random, others = (
         [path if path.is_dir() else reading.read(path) for path in each] for each in (scans, chosen or [])
@@ -115,8 +115,8 @@ def _by_rows(
     """A transformer answers ray by ray, and needs the optics too."""
     import numpy as np
 
+    from caveat.aperture.paper.rows import ray_rows
     from caveat.aperture.surrogate.data import EMITTANCES, find_threshold
-    from caveat.aperture.surrogate.paper import ray_rows
     from caveat.aperture.surrogate.queries import check_columns, read_emittances
     from caveat.surrogate import load
 

@@ -73,9 +73,9 @@ def optimise(
     if study is not None and output is None:
         raise CaveatError("Tracking needs a folder, as -o DIR; got none.")
 
-    from caveat.aperture.surrogate import optimum
+    from caveat.aperture.search import optimum
+    from caveat.aperture.search.page import add_optimum
     from caveat.aperture.surrogate.model import ApertureModel
-    from caveat.aperture.surrogate.optimum_page import add_optimum
     from caveat.io.folders import work_folder
     from caveat.io.writing import write_table
     from caveat.report.page import Page

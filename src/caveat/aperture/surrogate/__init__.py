@@ -1,1 +1,1 @@
-"""Surrogates of the dynamic aperture: the default, the paper's, and what is done with them."""
+"""The default surrogate of the dynamic aperture: its data, fit, predictions and file."""

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from caveat.aperture.results import Scan
+from caveat.aperture.scans.results import Scan
 from caveat.errors import CaveatError
 from caveat.io import PathLike, find_column, listing, read_table, refuse_cells, to_numbers
 

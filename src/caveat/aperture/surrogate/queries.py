@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from caveat.aperture.columns import COLUMNS
+from caveat.aperture.study.columns import COLUMNS
 from caveat.aperture.surrogate.data import EMITTANCES, LARGEST_EMITTANCE, whole_if_label
 from caveat.errors import CaveatError
 from caveat.io import find_column, listing, refuse_cells, to_numbers

@@ -1,0 +1,1 @@
+"""From a study's files to a machine that can be set to any configuration."""

@@ -1,0 +1,85 @@
+"""Keeps prepared lattices on disk, since Xsuite takes many seconds to load and slice a large one."""
+
+import hashlib
+import json
+from contextlib import suppress
+from importlib.metadata import distributions, version
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from caveat.aperture.lattice.beams import Beam, KernelBeam
+from caveat.aperture.study.file import Study
+from caveat.errors import CaveatError
+from caveat.io import whole_file
+
+PREPARERS = (
+    "beams.py",
+    "elements.py",
+    "error_tables.py",
+    "field_errors.py",
+    "kernel/lattice.py",
+    "knobs.py",
+    "loading.py",
+    "madx.py",
+    "madx_elements.py",
+    "madx_expressions.py",
+    "madx_process.py",
+    "madx_text.py",
+    "names.py",
+    "preparation.py",
+    "presets/lhc.py",
+    "presets/small_ring.py",
+)
+"""The sources that a prepared lattice depends on."""
+
+
+def prepared(study: Study, beam: int) -> Beam:
+    if study.scan.backend == "xtrack":
+        return _prepare(study, beam)
+    name = _name(study, beam)
+    try:
+        path = user_cache_path("caveat") / "lattices" / name
+        if stored := _load(path):
+            return stored
+        path.parent.mkdir(parents=True, exist_ok=True)
+        held = FileLock(path.with_suffix(".lock")).acquire()
+    except OSError, RuntimeError:
+        # The home folder cannot be written in, or there is none.
+        return _prepare(study, beam)
+    with held:
+        result = _load(path) or _prepare(study, beam)
+        if isinstance(result, KernelBeam):
+            arrays: dict = {}
+            description = json.dumps(result.model_dump(context=arrays))
+            # A full disk costs the next run some time, and nothing more.
+            with suppress(CaveatError, SafetensorError), whole_file(path) as temporary:
+                save_file(arrays, temporary, metadata={"beam": description})
+    return result
+
+
+def _prepare(study: Study, beam: int) -> Beam:
+    # Importing xtrack takes longer than reading a prepared lattice.
+    from caveat.aperture.lattice.preparation import prepare
+
+    return prepare(study, beam)
+
+
+def _name(study: Study, beam: int) -> str:
+    key = [study.fingerprint("lattice", "errors"), study.variables, beam, version("xtrack")]
+    key += [each.version for each in distributions(name="cpymad")]
+    sources = b"".join(Path(__file__).parent.joinpath(name).read_bytes() for name in PREPARERS)
+    digest = hashlib.sha256(json.dumps(key).encode() + sources).hexdigest()[:32]
+    return f"{digest}.safetensors"
+
+
+def _load(path: Path) -> KernelBeam | None:
+    try:
+        with safe_open(path, framework="numpy") as file:
+            arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+            return KernelBeam.model_validate(json.loads(file.metadata()["beam"]), context=arrays)
+    except OSError, SafetensorError, ValueError:
+        return None

@@ -1,0 +1,1 @@
+"""MAD-X files, read by MAD-X itself."""

@@ -1,0 +1,1 @@
+"""A ring's closed orbit, linear optics and detuning, and the matching of its tunes."""

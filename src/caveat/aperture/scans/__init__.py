@@ -1,0 +1,1 @@
+"""Tracks a study's configurations into a folder, and reads the folder."""
