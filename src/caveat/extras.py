@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from caveat.errors import CaveatError
 
-ONLY_ON_3_14 = {"h5py", "numba_cuda", "onnxruntime", "xobjects", "xsuite", "xtrack"}
+ONLY_ON_3_14 = {"h5py", "numba_cuda", "onnxruntime", "xdeps", "xobjects", "xsuite", "xtrack"}
 """They have no build for a later Python, so pyproject.toml leaves them out there."""
 
 

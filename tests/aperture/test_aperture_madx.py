@@ -9,7 +9,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from places import ROOT
+from places import STORED
 
 xt = pytest.importorskip("xtrack")
 Madx = pytest.importorskip("cpymad.madx").Madx
@@ -39,7 +39,6 @@ hk, at=79.3; cav, at=79.6; endsequence;
 RING = DEFINITIONS + SEQUENCE
 ERRORS = "use, sequence=ring; select, flag=error, range=qd[3];"
 SMALL = {"angles": 3, "turns": 20, "step": 10}
-STORED = ROOT / "tests" / "stored" / "madx_scans"
 
 
 @pytest.fixture
@@ -289,7 +288,7 @@ def test_a_campaign_goes_on_only_with_the_ring_that_it_began_with(study, tmp_pat
     ],
 )
 def test_a_scan_of_0_3_0_goes_on_only_with_the_ring_that_it_began_with(name, refusal, tmp_path):
-    folder = shutil.copytree(STORED, tmp_path / "stored") / name
+    folder = shutil.copytree(STORED / "madx_scans", tmp_path / "stored") / name
     content = json.loads((folder.parent / "studies.json").read_text())[name]
     study, before = Study.from_dict(content, folder.parent), Scan(folder).configurations
     assert before["status"].tolist() == ["done", "waiting"]

@@ -1,15 +1,15 @@
 """An aperture study as the simulator and the inputs of a campaign."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
-from caveat.aperture.scans.resuming import check_campaign, separated_magnets
+import pandas as pd
+
+from caveat.aperture.scans.resuming import check_results, separated_magnets
+from caveat.aperture.scans.scanning import prepare_beams
 from caveat.aperture.scans.simulation import Simulator
 from caveat.aperture.study.file import Study
 from caveat.aperture.study.ranges import Range
-from caveat.errors import CaveatWarning
-from caveat.io.folders import SETTINGS
 
 
 class StudySimulator(Simulator):
@@ -18,18 +18,12 @@ class StudySimulator(Simulator):
     def fingerprint(self) -> dict[str, Any]:
         """All but the study's own choice of configurations, which a campaign does not use."""
         parts = {name: part for name, part in self.study.fingerprint().items() if name != "configurations"}
-        return parts | separated_magnets(self, bounds_of(self.study)["beam"]["values"])
+        return parts | separated_magnets(self, self.study.beams)
 
-    def prepare(self, folder: Path | None = None) -> None:
-        """Meets a lattice's mistakes before any worker starts, and fills the cache for them all.
-
-        `folder` is the campaign's. Any results in it must be of the ring that the study now gives.
-        """
-        for beam in bounds_of(self.study)["beam"]["values"]:
-            for remark in self.machine.remarks(beam):
-                warnings.warn(remark, CaveatWarning, stacklevel=2)
-        if folder is not None and (folder / SETTINGS).exists():
-            check_campaign(self, folder)
+    def check_campaign(self, folder: Path, results: pd.DataFrame) -> None:
+        """`Campaign` calls this. Its results so far must be of the ring that the study now gives."""
+        prepare_beams(self, self.study.beams, progress=False)
+        check_results(self, folder, results)
 
 
 def bounds_of(study: Study) -> dict[str, Any]:

@@ -103,6 +103,7 @@ class Campaign:
                 raise CaveatError("A command needs a timeout, in seconds for one run; got none.")
         self._start = None if start is None else self._read_start(as_frame(start, "x"))
         self._options = fit_options(self._origin, {"random_state": self.plan.seed, **(surrogate or {})})
+        self._checked = False
         self._settings = {
             "campaign_format": FORMAT,
             "simulator": name_of(simulator),
@@ -167,6 +168,10 @@ class Campaign:
         ):
             ledger = Ledger(folder)
             ledger.check_whole()
+            # Once, before anything is added: a simulator may know results that are not its own.
+            if not self._checked and hasattr(self.simulator, "check_campaign"):
+                self.simulator.check_campaign(folder, ledger.table())
+            self._checked = True
             if self._start is not None:
                 ledger.keep_start(self._start)
             yield Session(

@@ -1,7 +1,6 @@
 """The campaign file."""
 
 import os
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from caveat.campaigns.command import Command
 from caveat.campaigns.plan import Plan, Settings
 from caveat.campaigns.simulator import Named, Simulator
 from caveat.errors import CaveatError
-from caveat.io.files import PathLike
+from caveat.io.files import read_toml
 
 
 class SimulatorSection(Settings):
@@ -74,12 +73,3 @@ class CampaignFile(Plan):
 def beside(file: Path, name: str) -> Path:
     """A path as it is written in that file."""
     return file.parent / os.path.expanduser(name)
-
-
-def read_toml(path: PathLike) -> dict[str, Any]:
-    try:
-        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise CaveatError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except ValueError as error:
-        raise CaveatError(f"{path} must be a TOML file; got: {error}.") from None

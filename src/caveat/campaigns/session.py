@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from rich.console import Console
 
 from caveat.campaigns.ledger import BUDGETED, WAITING, Ledger
 from caveat.campaigns.models import Models
 from caveat.campaigns.plan import MIN_ROWS, Plan
 from caveat.campaigns.points import Origin, point_keys
 from caveat.campaigns.running import Runner
-from caveat.io.progress import stage
+from caveat.io.progress import say, stage
 from caveat.io.writing import write_table
 
 
@@ -56,5 +55,4 @@ class Session:
         return bool(rows[self.plan.targets].count().min() >= MIN_ROWS)
 
     def say(self, message: str) -> None:
-        if self.progress:
-            Console(stderr=True).print(message, highlight=False, markup=False, emoji=False, soft_wrap=True)
+        say(message, self.progress)

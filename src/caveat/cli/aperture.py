@@ -17,8 +17,8 @@ def scan(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The folder to fill, or to resume in.")
     ] = None,
-    workers: Annotated[int | None, typer.Option(min=1, help="Cores to use. Default: all.")] = None,
-    scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address or JSON file.")] = None,
+    workers: aperture_search.Workers = None,
+    scheduler: aperture_search.Scheduler = None,
     estimate: Annotated[bool, typer.Option("--estimate", help="Give the cost, and stop.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no estimate and no progress.")] = False,
 ) -> None:

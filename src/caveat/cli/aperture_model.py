@@ -7,7 +7,7 @@ import typer
 
 from caveat.cli.groups import with_groups
 from caveat.cli.reading import Reading
-from caveat.cli.shared import Level, ModelFile, Seed, TableFile, TableOutput
+from caveat.cli.shared import Level, ModelFile, Seed, TableFile, TableOutput, check_table_output
 from caveat.errors import CaveatError
 from caveat.io.files import check_output
 
@@ -83,11 +83,9 @@ def predict(
     from caveat.aperture.surrogate.model import ApertureModel
     from caveat.aperture.surrogate.storage import APERTURE_FILE
     from caveat.io.stored import stored_format
-    from caveat.io.writing import table_format, write_table
+    from caveat.io.writing import write_table
 
-    if output is not None:
-        check_output(output, model, table)
-        table_format(output)
+    check_table_output(output, model, table)
     settings = reading.read(table)
     if stored_format(model) == APERTURE_FILE.name:
         default = ApertureModel.load(model)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from caveat.cli.shared import Level, ModelFile, Seed, TableOutput, parse_pairs
+from caveat.cli.shared import Level, ModelFile, Seed, TableOutput, check_table_output, parse_pairs
 from caveat.errors import CaveatError
 from caveat.io.files import check_output
 
@@ -32,9 +32,11 @@ def tune_map(
     level: Level = 0.9,
 ) -> None:
     """Predict the mean aperture and its uncertainty over the plane of the tunes."""
-    _check_outputs(output, report, model)
+    check_table_output(output, model)
+    if report is not None:
+        check_output(report, model)
 
-    from caveat.aperture.surrogate import maps
+    from caveat.aperture.search import maps
     from caveat.aperture.surrogate.model import ApertureModel
     from caveat.io.writing import write_table
     from caveat.report.page import Page
@@ -133,15 +135,6 @@ def study(
 
     typer.echo(f"{result.comparison!r}\n\n{as_text(result.accuracy).to_string(index=False)}")
     typer.echo(f"\nSaved {output / 'report.html'} and {output / 'aperture.caveat'}", err=True)
-
-
-def _check_outputs(table: Path | None, report: Path | None, model: Path) -> None:
-    from caveat.io.writing import table_format
-
-    for path in filter(None, (table, report)):
-        check_output(path, model)
-    if table is not None:
-        table_format(table)
 
 
 def _parse_where(entries: list[str] | None) -> dict[str, Any]:

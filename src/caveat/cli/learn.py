@@ -7,7 +7,7 @@ import typer
 
 from caveat.cli.groups import with_groups
 from caveat.cli.reading import Reading
-from caveat.cli.shared import Level, TableOutput, Tolerances, parse_tolerances
+from caveat.cli.shared import Level, TableOutput, Tolerances, check_table_output, parse_tolerances
 from caveat.errors import CaveatError
 from caveat.io.files import check_output
 
@@ -50,11 +50,9 @@ def learn(
         folder = file if file.is_dir() else CampaignFile.read(file)[0].folder_from(file)
         typer.echo(read_status(folder) if folder.exists() else "Not started.")
         return
-    from caveat.io.writing import table_format, write_table
+    from caveat.io.writing import write_table
 
-    if output is not None:
-        check_output(output, file, answer)
-        table_format(output)
+    check_table_output(output, file, answer)
     place = {"workers": workers, "scheduler": scheduler} if workers is not None or scheduler else {}
     campaign = _read_campaign(file, reading, place | ({} if budget is None else {"budget": budget}), output)
     if answer is None:
@@ -94,7 +92,6 @@ def _read_campaign(path: Path, reading: Reading, overrides: dict[str, Any], outp
         simulator = StudySimulator(study := Study.read(beside(path, section.study)))
         if file.pool is None:
             inputs = replace_axes(bounds_of(study), file.inputs or {})
-        simulator.prepare()
 
     from caveat.campaigns.campaign import Campaign
 

@@ -13,6 +13,7 @@ from caveat.cli.shared import (
     Seed,
     TableOutput,
     Tolerances,
+    check_table_output,
     parse_tolerances,
 )
 from caveat.errors import CaveatError
@@ -101,13 +102,11 @@ def predict(
 
     import pandas as pd
 
-    from caveat.io.writing import table_format, write_table
+    from caveat.io.writing import write_table
     from caveat.nuclear import MassModel, chain, chart, named, read_masses
     from caveat.nuclear.quantities import BINDING
 
-    if output is not None:
-        check_output(output, model, table, masses)
-        table_format(output)
+    check_table_output(output, model, table, masses)
     if plot is not None:
         from caveat.nuclear.figures import check_figure, save_figure
 

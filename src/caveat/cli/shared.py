@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from caveat.errors import CaveatError
+from caveat.io.files import check_output
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file written by fit.")]
 TableFile = Annotated[
@@ -31,6 +32,15 @@ Tolerances = Annotated[
 ]
 Separator = Annotated[str | None, typer.Option(help="Where the table is ambiguous: , ; | tab or space.")]
 Decimal = Annotated[str | None, typer.Option(help="Where the table is ambiguous: . or ,")]
+
+
+def check_table_output(output: Path | None, *inputs: Path | None) -> None:
+    if output is not None:
+        check_output(output, *inputs)
+        # It loads pandas, which `--help` need not wait for.
+        from caveat.io.writing import table_format
+
+        table_format(output)
 
 
 def parse_tolerances(entries: list[str] | None, targets: list[str]) -> dict[str, str] | None:

@@ -7,9 +7,9 @@ import typer
 
 from caveat.cli.groups import with_groups
 from caveat.cli.reading import Reading
-from caveat.cli.shared import ModelFile, TableOutput, parse_pairs
+from caveat.cli.shared import ModelFile, TableOutput, check_table_output, parse_pairs
 from caveat.errors import CaveatError
-from caveat.io.files import check_output
+from caveat.io.files import read_toml
 
 
 @with_groups
@@ -44,12 +44,10 @@ def suggest(
 
     from caveat.design.rules import check_request
     from caveat.io.frames import find_column, find_columns
-    from caveat.io.writing import table_format, write_table
+    from caveat.io.writing import write_table
 
     check_request(n, rule, seed)
-    if output is not None:
-        check_output(output, model, pool, *(pending or []), *(bounds or []))
-        table_format(output)
+    check_table_output(output, model, pool, *(pending or []), *(bounds or []))
     limits = _read_bounds(bounds or [])
 
     from caveat.surrogate import load
@@ -77,8 +75,6 @@ def suggest(
 
 def _read_bounds(entries: list[str]) -> dict[str, Any]:
     if len(entries) == 1 and entries[0].lower().endswith(".toml"):
-        from caveat.campaigns.file import read_toml
-
         content = read_toml(entries[0])
         if "simulator" in content and "inputs" not in content:
             raise CaveatError(f"A campaign's file gives bounds in [inputs]; got none in {entries[0]}.")

@@ -1,5 +1,6 @@
 from .files import PathLike as PathLike
 from .files import check_output as check_output
+from .files import read_toml as read_toml
 from .files import whole_file as whole_file
 from .folders import read_settings as read_settings
 from .folders import work_folder as work_folder
@@ -8,6 +9,7 @@ from .frames import listing as listing
 from .frames import refuse_cells as refuse_cells
 from .frames import to_numbers as to_numbers
 from .progress import Advance as Advance
+from .progress import say as say
 from .progress import stage as stage
 from .reading.table import read_table as read_table
 from .records import Array as Array

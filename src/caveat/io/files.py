@@ -1,12 +1,14 @@
-"""Output files are written whole or not at all, and never over an input."""
+"""Reads settings files. Output files are written whole or not at all, and never over an input."""
 
 import os
 import secrets
 import shutil
 import sys
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from caveat.errors import CaveatError
 
@@ -67,6 +69,15 @@ def whole_file(path: PathLike) -> Iterator[Path]:
         raise
     except OSError as error:
         raise CaveatError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise CaveatError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except ValueError as error:
+        raise CaveatError(f"{path} must be a TOML file; got: {error}.") from None
 
 
 def _is_stream(path: PathLike) -> bool:

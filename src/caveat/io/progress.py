@@ -47,6 +47,11 @@ def part(advance: Advance, size: float) -> Advance:
     return lambda share: advance(share * size)
 
 
+def say(message: str, shown: bool = True) -> None:
+    if shown:
+        Console(stderr=True).print(message, highlight=False, markup=False, emoji=False, soft_wrap=True)
+
+
 @contextmanager
 def stage(description: str, shown: bool = True) -> Iterator[Advance]:
     if not shown:

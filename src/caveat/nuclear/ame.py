@@ -16,7 +16,7 @@ _NUMBER = re.compile(r" *-?\d*(\.\d+|\d#) *")
 _ROUNDING_KEV = {MEASURED: 0.002, ESTIMATED: 1.0}
 
 
-class Layout(NamedTuple):
+class RecordLayout(NamedTuple):
     excess: slice
     uncertainty: slice
     per_nucleon: slice
@@ -27,8 +27,8 @@ class Layout(NamedTuple):
 # By the Fortran format of the mass excess and its uncertainty, which each file states in its header.
 # The two AME2020 files have the same columns, but mass.mas20 misstates the width of the next one.
 _LAYOUTS = {
-    "a3,a4,1x,f13.5,f11.5,f11.3": Layout(slice(28, 41), slice(41, 52), slice(52, 63), 112),
-    "a3,a4,1x,f14.6,f12.6": Layout(slice(28, 42), slice(42, 54), slice(54, 67), 123),
+    "a3,a4,1x,f13.5,f11.5,f11.3": RecordLayout(slice(28, 41), slice(41, 52), slice(52, 63), 112),
+    "a3,a4,1x,f14.6,f12.6": RecordLayout(slice(28, 42), slice(42, 54), slice(54, 67), 123),
 }
 
 
@@ -76,7 +76,7 @@ def parse_ame(lines: list[str], source: str) -> pd.DataFrame:
     return mass_table(masses, source)
 
 
-def _entry(line: str, layout: Layout, source: str, number: int) -> Entry:
+def _entry(line: str, layout: RecordLayout, source: str, number: int) -> Entry:
     fields = [line[field] for field in (layout.excess, layout.uncertainty, layout.per_nucleon)]
     try:
         difference, n, z, a = (int(line[field]) for field in _COUNTS)

@@ -1,15 +1,12 @@
 """The loop over turns on an NVIDIA GPU: the same maps as on the CPU, and one particle in each thread."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numba import cuda
 
 from caveat.aperture.kernel.maps import beyond, passage
-
-if TYPE_CHECKING:
-    from caveat.aperture.kernel.program import Program, Watch
 
 THREADS = 32
 """In a block. One warp, so that a few thousand particles spread over all the multiprocessors."""
@@ -19,18 +16,16 @@ IDLE_BELOW = 4096
 """Fewer particles than this are taken to need as long as this many."""
 
 
-def survive(
-    program: Program, coordinates: np.ndarray, turns: int, watch: Watch
-) -> tuple[np.ndarray, np.ndarray]:
-    """What `Program.survive` gives."""
+def survive(ring: tuple, coordinates: np.ndarray, turns: int) -> tuple[np.ndarray, np.ndarray]:
+    """What `Program.survive` gives. `ring` is the first six arguments of `loops.survive`."""
+    codes, coefficients, beta0, limit, normalise, thresholds = ring
     # The simulator's sums take the type of the codes, and would overflow a byte.
-    arrays = program.codes.astype(np.int32), program.coefficients, watch.normalise, watch.thresholds
-    ring = *map(cuda.to_device, arrays), program.beta0, program.limit
+    ring = *map(cuda.to_device, (codes.astype(np.int32), coefficients, normalise, thresholds)), beta0, limit
     final = np.array(coordinates, dtype=float)
-    times = np.full((len(watch.thresholds) + 1, final.shape[1]), turns, dtype=np.int64)
+    times = np.full((len(thresholds) + 1, final.shape[1]), turns, dtype=np.int64)
     done = 0
     while done < turns and len(alive := np.flatnonzero(times[-1] == turns)):
-        work = (len(program.coefficients) + 100) * max(len(alive), IDLE_BELOW)
+        work = (len(coefficients) + 100) * max(len(alive), IDLE_BELOW)
         until = min(turns, done + 1 + int(WORK_IN_A_LAUNCH / work))
         state, lasted = (cuda.to_device(each.take(alive, axis=1)) for each in (final, times))
         with warnings.catch_warnings():

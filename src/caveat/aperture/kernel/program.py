@@ -58,10 +58,11 @@ class Program:
         Also the final coordinates, which for a lost particle are those at the start of its last turn.
         """
         check_device(device)
+        ring = self.codes, self.coefficients, self.beta0, self.limit, watch.normalise, watch.thresholds
         if device == "cuda":
             from caveat.aperture.kernel import gpu
 
-            return gpu.survive(self, coordinates, turns, watch)
+            return gpu.survive(ring, coordinates, turns)
         count = coordinates.shape[1]
         times = np.full((len(watch.thresholds) + 1, count), turns, dtype=np.int64)
         final = np.empty((6, count))
@@ -70,7 +71,6 @@ class Program:
         def track(ids: np.ndarray) -> None:
             state = loops.blocks(coordinates[:, ids])
             spare, alive, done = state.copy(), len(ids), 0
-            ring = self.codes, self.coefficients, self.beta0, self.limit, watch.normalise, watch.thresholds
             while alive and done < turns and not stop.is_set():
                 work = (len(self.coefficients) + 100) * max(alive, WIDTH)
                 until = min(turns, done + 1 + int(WORK_BETWEEN_PAUSES / work))

@@ -16,25 +16,8 @@ from caveat.aperture.study.file import Study
 from caveat.errors import CaveatError
 from caveat.io import whole_file
 
-PREPARERS = (
-    "beams.py",
-    "elements.py",
-    "error_tables.py",
-    "field_errors.py",
-    "kernel/lattice.py",
-    "knobs.py",
-    "loading.py",
-    "madx.py",
-    "madx_elements.py",
-    "madx_expressions.py",
-    "madx_process.py",
-    "madx_text.py",
-    "names.py",
-    "preparation.py",
-    "presets/lhc.py",
-    "presets/small_ring.py",
-)
-"""The sources that a prepared lattice depends on."""
+PREPARERS = ("kernel", "lattice", "study", "tracking")
+"""The packages whose sources a prepared lattice depends on."""
 
 
 def prepared(study: Study, beam: int) -> Beam:
@@ -71,7 +54,8 @@ def _prepare(study: Study, beam: int) -> Beam:
 def _name(study: Study, beam: int) -> str:
     key = [study.fingerprint("lattice", "errors"), study.variables, beam, version("xtrack")]
     key += [each.version for each in distributions(name="cpymad")]
-    sources = b"".join(Path(__file__).parent.joinpath(name).read_bytes() for name in PREPARERS)
+    files = (path for name in PREPARERS for path in Path(__file__).parents[1].glob(f"{name}/**/*.py"))
+    sources = b"".join(path.read_bytes() for path in sorted(files))
     digest = hashlib.sha256(json.dumps(key).encode() + sources).hexdigest()[:32]
     return f"{digest}.safetensors"
 

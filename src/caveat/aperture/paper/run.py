@@ -84,9 +84,7 @@ def run_study(
 
 
 def read_study(study: Study | PathLike | None) -> Study:
-    study = (
-        study if isinstance(study, Study) else Study.from_dict(QUICK) if study is None else Study.read(study)
-    )
+    study = Study.from_dict(QUICK) if study is None else Study.of(study)
     planned = configurations(study).drop(columns=["config", "turns", "shift", *LABELS])
     if (count := len(planned.drop_duplicates())) < MIN_SETTINGS or planned.empty:
         raise CaveatError(f"The study needs {MIN_SETTINGS} different settings to start from; got {count}.")

@@ -14,7 +14,7 @@ from caveat.errors import CaveatError
 NO_OPTICS = "no optics"
 
 
-class Job:
+class ScanJob:
     """Runs in a worker, which reads the study's files for itself."""
 
     def __init__(self, study: Study, fingerprint: dict[str, Any]) -> None:

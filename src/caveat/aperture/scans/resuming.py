@@ -12,8 +12,8 @@ from caveat.aperture.scans import rays
 from caveat.aperture.scans.results import Scan
 from caveat.aperture.scans.simulation import Simulator
 from caveat.aperture.study.columns import UNITS
+from caveat.aperture.study.file import PER_CONFIGURATION
 from caveat.errors import CaveatError
-from caveat.io import read_settings
 
 CONFIGURATIONS = 3
 """Set up again, for each beam."""
@@ -42,17 +42,11 @@ def check_scan(simulator: Simulator, stored: Scan) -> None:
             raise _other_ring(stored.folder, f"for config {row['config']}, {change}")
 
 
-def check_campaign(simulator: Simulator, folder: Path) -> None:
-    from caveat.campaigns.ledger import Ledger
-
-    # Another study is refused by the folder itself, with a better message.
-    stored = read_settings(folder).get("simulator")
-    if not isinstance(stored, dict) or stored.get("lattice") != simulator.study.fingerprint()["lattice"]:
-        return
-    ledger = Ledger(folder)
-    table = ledger.table().query("status == 'done' and simulation != ''")
-    for row in _spread(table):
-        if change := _changed_optics(simulator, {name: row[name] for name in ledger.inputs}, row):
+def check_results(simulator: Simulator, folder: Path, results: pd.DataFrame) -> None:
+    """Of a campaign. Rows that the user gave it have no `simulation`."""
+    inputs = [name for name in (*simulator.study.space, *PER_CONFIGURATION) if name in results]
+    for row in _spread(results.query("status == 'done' and simulation != ''")):
+        if change := _changed_optics(simulator, {name: row[name] for name in inputs}, row):
             raise _other_ring(folder, f"for simulation {row['simulation']}, {change}")
 
 

@@ -2,14 +2,14 @@
 
 import hashlib
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
-from rich.console import Console
 
 from caveat.aperture.kernel.devices import check_device
 from caveat.aperture.scans import cost, rays
-from caveat.aperture.scans.jobs import Job, JobResults
+from caveat.aperture.scans.jobs import JobResults, ScanJob
 from caveat.aperture.scans.results import FORMAT, PLANNED, Scan
 from caveat.aperture.scans.resuming import check_scan, separated_magnets
 from caveat.aperture.scans.simulation import Simulator
@@ -17,7 +17,7 @@ from caveat.aperture.study.file import Study
 from caveat.aperture.study.sampling import configurations as choose
 from caveat.campaigns import Results, Runner, usable_cores
 from caveat.errors import CaveatError, CaveatWarning
-from caveat.io import PathLike, stage, whole_file, work_folder
+from caveat.io import PathLike, say, stage, whole_file, work_folder
 
 
 def scan(
@@ -35,14 +35,14 @@ def scan(
     by default all, or one with a GPU; `scheduler` is a Dask scheduler's address, or a cluster, to use
     instead.
     """
-    study = study if isinstance(study, Study) else Study.read(study)
+    study = Study.of(study)
     if workers is not None and (workers < 1 or scheduler is not None):
         raise CaveatError(f"workers must be positive, and is not given with a scheduler; got {workers}.")
     if scheduler is None:
         check_device(study.scan.device)
     planned = choose(study, configurations)
     simulator, fingerprint = Simulator(study), study.fingerprint()
-    limit = prepare_beams(simulator, planned, progress)
+    limit = prepare_beams(simulator, planned["beam"], progress)
     settings = {
         "scan_format": FORMAT,
         "study": fingerprint,
@@ -56,7 +56,15 @@ def scan(
             planned.to_parquet(temporary)
         check_scan(simulator, Scan(place))
         if len(waiting := planned.loc[Scan(place).unfinished.index]):
-            _run(simulator, Job(study, fingerprint), waiting, JobResults(place), workers, scheduler, progress)
+            _run(
+                simulator,
+                ScanJob(study, fingerprint),
+                waiting,
+                JobResults(place),
+                workers,
+                scheduler,
+                progress,
+            )
         result = Scan(place)
         result.write(place)
     if len(lost := result.unfinished):
@@ -68,17 +76,17 @@ def scan(
 
 
 def estimate_cost(study: Study | PathLike, configurations: pd.DataFrame | None = None) -> cost.Cost:
-    study = study if isinstance(study, Study) else Study.read(study)
+    study = Study.of(study)
     simulator, planned = Simulator(study), choose(study, configurations)
-    prepare_beams(simulator, planned, progress=False)
+    prepare_beams(simulator, planned["beam"], progress=False)
     return cost.estimate(simulator, planned)
 
 
-def prepare_beams(simulator: Simulator, planned: pd.DataFrame, progress: bool) -> float:
+def prepare_beams(simulator: Simulator, beams: Iterable[int], progress: bool) -> float:
     """Meets a lattice's mistakes before any worker starts. Gives the limit at which particles are lost."""
     limits = set()
-    for number in sorted(set(planned["beam"])):
-        _say(f"Preparing beam {number}.", progress)
+    for number in sorted(set(beams)):
+        say(f"Preparing beam {number}.", progress)
         limits.add(simulator.machine.beam(number).controls.limit)
         for remark in simulator.machine.remarks(number):
             warnings.warn(remark, CaveatWarning, stacklevel=3)
@@ -89,7 +97,7 @@ def prepare_beams(simulator: Simulator, planned: pd.DataFrame, progress: bool) -
 
 def _run(
     simulator: Simulator,
-    job: Job,
+    job: ScanJob,
     waiting: pd.DataFrame,
     results: Results,
     workers: int | None,
@@ -103,19 +111,10 @@ def _run(
     local = {"workers": min(cores, len(jobs)), "threads": max(1, cores // len(jobs))}
     with Runner(job, **(local if scheduler is None else {"scheduler": scheduler}), timeout=None) as runner:
         if progress:
-            _say(
-                cost.estimate(simulator, waiting).describe(
-                    cores if scheduler is None else max(runner.workers, 1)
-                ),
-                True,
-            )
+            sharing = cores if scheduler is None else max(runner.workers, 1)
+            say(cost.estimate(simulator, waiting).describe(sharing))
         total = waiting["turns"].sum()
         with stage("Tracking", progress) as advance:
             runner.run(
                 jobs, results, lambda done: advance(jobs[done.key]["turns"] / total), retry_failed=True
             )
-
-
-def _say(message: str, shown: bool) -> None:
-    if shown:
-        Console(stderr=True).print(message, highlight=False, markup=False, soft_wrap=True)

@@ -35,7 +35,7 @@ def confirm(
     from caveat.aperture.scans.scanning import scan
     from caveat.aperture.study.file import Study
 
-    study = study if isinstance(study, Study) else Study.read(study)
+    study = Study.of(study)
     if study.scan.emittance != model.state.emittance:
         raise CaveatError(
             f"The study's emittance must be {model.state.emittance:g}; got {study.scan.emittance:g}."

@@ -2,12 +2,11 @@
 
 import hashlib
 import json
-import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -18,10 +17,17 @@ from caveat.aperture.study.presets import with_preset
 from caveat.aperture.study.ranges import Parameter, Range
 from caveat.aperture.study.sections import Configurations, Errors, Grid, Knobs, Paper, Section, Source
 from caveat.errors import CaveatError
-from caveat.io import PathLike
+from caveat.io import PathLike, read_toml
 
 PER_CONFIGURATION = ("turns", "shift")
 """Keys of [scan] that a configuration may set for itself."""
+SECTIONS: dict[str, type[Section]] = {
+    "lattice": Source,
+    "knobs": Knobs,
+    "errors": Errors,
+    "parameters": Range,
+}
+SECTIONS |= {"configurations": Configurations, "scan": Grid, "paper": Paper}
 
 
 class Study(Section):
@@ -36,13 +42,7 @@ class Study(Section):
     @classmethod
     def read(cls, path: PathLike) -> Study:
         """Files that the study names are found from its own folder."""
-        try:
-            content = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-        except OSError as error:
-            raise CaveatError(f"Cannot read {path}: {error.strerror or error}.") from None
-        except ValueError as error:
-            raise CaveatError(f"A study must be a TOML file; {path} is not: {error}.") from None
-        return cls.from_dict(content, Path(path).parent)
+        return cls.from_dict(read_toml(path), Path(path).parent)
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any], folder: PathLike = ".") -> Study:
@@ -59,6 +59,15 @@ class Study(Section):
         return self.from_dict(
             content | {key: {**(content.get(key) or {}), **new} for key, new in sections.items()}
         )
+
+    @classmethod
+    def of(cls, study: Study | PathLike) -> Study:
+        return study if isinstance(study, Study) else cls.read(study)
+
+    @property
+    def beams(self) -> list[int]:
+        """Those that the configurations visit."""
+        return cast(list[int], self.space["beam"])
 
     @property
     def space(self) -> dict[str, Range | list[float]]:
@@ -151,14 +160,7 @@ def _digest(path: Path) -> str:
 def _describe(error: Any) -> str:
     where = ".".join(str(part) for part in error["loc"] if not str(part).startswith("<"))
     if error["type"] == "extra_forbidden":
-        sections: dict[str, Any] = {
-            "lattice": Source,
-            "knobs": Knobs,
-            "errors": Errors,
-            "configurations": Configurations,
-        }
-        sections |= {"scan": Grid, "paper": Paper, "parameters": Range}
-        keys = list((sections[error["loc"][0]] if len(error["loc"]) > 1 else Study).model_fields)
+        keys = list((SECTIONS[error["loc"][0]] if len(error["loc"]) > 1 else Study).model_fields)
         close = get_close_matches(error["loc"][-1], keys, n=1)
         return f"{where} is unknown; " + (
             f"did you mean {close[0]}?" if close else f"known are {', '.join(keys)}."

@@ -31,7 +31,7 @@ BATCH_SIZE = 128
 LEARNING_RATE = 0.02
 SEED_DROPOUT = 0.3
 ALIKE_RUNS = 0.02
-"""Turn bins share a scout if their configurations differ by no more than this share."""
+"""Turn bins share a domain model if their configurations differ by no more than this share."""
 MAX_CALIBRATED = 2000
 MAX_WATCHED_RAYS = 3000
 INDEPENDENCES = (0.0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.6, 1.0)
@@ -48,7 +48,7 @@ def fit_state(data: ApertureData, steps: int | None, seed: int, device: str, pro
         data.da[:, 0] / encoding.radius,
         data.censored[:, 0],
     )
-    scouts = _fit_scouts(data, seed, device, progress)
+    domain_models = _fit_domain_models(data, seed, device, progress)
 
     calibrated = _calibration_sample(data, rng)
     withheld = np.isin(np.arange(groups.max() + 1), groups[calibrated])
@@ -111,7 +111,7 @@ def fit_state(data: ApertureData, steps: int | None, seed: int, device: str, pro
         independence=independence,
         bars=bars,
         law=law and law.rehearsed(data.turns, known[MEAN].centre.numpy(), truths[MEAN].da),
-        scouts=scouts,
+        scouts=domain_models,
         fixed={name: column.iloc[0] for name, column in fixed.items() if column.nunique() == 1},
         ranges={name: (data.settings[name].min(), data.settings[name].max()) for name in data.numbers},
         configurations=len(data),
@@ -215,15 +215,15 @@ def _radial_step(da: np.ndarray) -> float:
     return float(np.median(np.diff(values))) if len(values) > 1 else 0.0
 
 
-def _fit_scouts(data: ApertureData, seed: int, device: str, progress: bool) -> dict[int, Contents]:
+def _fit_domain_models(data: ApertureData, seed: int, device: str, progress: bool) -> dict[int, Contents]:
     """One for each length of run, as long runs may cover only a part of the settings."""
     means = torch.from_numpy(data.da[:, 0]).nanmean(dim=1).numpy()
-    tracked, scouts, start = np.isfinite(means).sum(axis=0), {}, 0
+    tracked, models, start = np.isfinite(means).sum(axis=0), {}, 0
     settings = data.settings.drop(columns="seed") if _seed_count(data) > 1 else data.settings
     while start < len(tracked):
         differing = (np.isfinite(means) != np.isfinite(means[:, start, None])).sum(axis=0)
         end = start + int(np.argmax(np.append(differing[start:] > ALIKE_RUNS * tracked[start], True)))
-        scout = Surrogate(
+        model = Surrogate(
             network="mlp",
             inputs=list(settings),
             categorical=["beam"] * ("beam" in settings),
@@ -233,9 +233,9 @@ def _fit_scouts(data: ApertureData, seed: int, device: str, progress: bool) -> d
             random_state=seed,
             progress=progress,
         )
-        scout.fit(settings, means[:, end - 1], data.groups, representative=data.representative)
-        scouts[int(data.turns[end - 1])], start = scout.contents_, end
-    return scouts
+        model.fit(settings, means[:, end - 1], data.groups, representative=data.representative)
+        models[int(data.turns[end - 1])], start = model.contents_, end
+    return models
 
 
 def _seed_count(data: ApertureData) -> int:

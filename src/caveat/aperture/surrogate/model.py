@@ -66,7 +66,7 @@ class ApertureModel:
         give one for each row. `rough` gives only the mean, from fewer angles, for maps and searches.
         """
         state = self.state
-        table = read_settings(settings, self._scouts[0].inputs_, state.fixed)
+        table = read_settings(settings, self._domain_models[0].inputs_, state.fixed)
         turns_asked = read_turns(
             state.turns if turns is None else turns, state.turns[0], np.inf if state.law else state.turns[-1]
         )
@@ -74,15 +74,15 @@ class ApertureModel:
             raise CaveatError(f"One prediction may have {MAX_VALUES:,} apertures; got {values:,}.")
         emittances = read_emittances(table, emittance, state.emittance)
         owners = np.searchsorted(list(state.scouts)[:-1], turns_asked).tolist()
-        scouted = {owner: self._scouts[owner].estimate(table) for owner in set(owners)}
+        domain = {owner: self._domain_models[owner].estimate(table) for owner in set(owners)}
         return predict_surface(
-            state, table, [scouted[each] for each in owners], turns_asked, emittances, rough
+            state, table, [domain[each] for each in owners], turns_asked, emittances, rough
         )
 
     @property
     def settings(self) -> list[str]:
         """Those that a prediction needs."""
-        return [name for name in self._scouts[0].inputs_ if name not in self.state.fixed]
+        return [name for name in self._domain_models[0].inputs_ if name not in self.state.fixed]
 
     def scores(self) -> pd.DataFrame:
         """On held-out settings, by turn bin: the MAE in σ, and the coverage of the 90 % interval."""
@@ -107,5 +107,5 @@ class ApertureModel:
         )
 
     @cached_property
-    def _scouts(self) -> list[Surrogate]:
+    def _domain_models(self) -> list[Surrogate]:
         return list(map(Surrogate.of_contents, self.state.scouts.values()))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import torch
 
 from caveat.aperture.surrogate.data import TUNES
 from caveat.aperture.surrogate.emittance import emittance_factor
@@ -10,6 +11,7 @@ from caveat.aperture.surrogate.state import MEAN, RAYS, ROUGH, SMALLEST, State, 
 from caveat.aperture.surrogate.surface import Band, Surface
 from caveat.aperture.surrogate.survival import Moments
 from caveat.estimate import EXTRAPOLATED, TRUSTED, UNRELIABLE, Estimate
+from caveat.model import Finding, put_in_words
 
 BETWEEN_BINS = 0.25
 """The error midway between two turn bins, as a share of the fall from one to the other."""
@@ -23,12 +25,12 @@ STOP_BAND = 0.003
 def predict_surface(
     state: State,
     settings: pd.DataFrame,
-    scouted: list[Estimate],
+    domain: list[Estimate],
     turns: np.ndarray,
     emittances: np.ndarray,
     rough: bool,
 ) -> Surface:
-    """`scouted` is a scout's estimate for each of `turns`, and `emittances` is (configurations, 2)."""
+    """`domain` is a domain model's estimate for each of `turns`, and `emittances` is (configurations, 2)."""
     encoding, last = state.encoding, state.turns[-1]
     angles = rough_angles(state.angles) if rough else state.angles
     factors = emittance_factor(angles, state.emittance, emittances[:, :1], emittances[:, 1:])
@@ -51,9 +53,9 @@ def predict_surface(
     place = np.log(within / before) / np.maximum(np.log(after / before), 1e-12)
     between = BETWEEN_BINS * 4 * place * (1 - place)
     any_seed = encoding.seed_indices(settings) == ANY_SEED
-    # The network's own extrapolation is not rehearsed, so outside the data the scout's whole bar is added.
-    outside = np.column_stack([np.where(each.trust == TRUSTED, 0.0, each.scale[:, 0]) for each in scouted])
-    blank = np.isnan(scouted[0].centre[:, 0])
+    # The network's extrapolation is not rehearsed, so outside the data the domain model's bar is added.
+    outside = np.column_stack([np.where(each.trust == TRUSTED, 0.0, each.scale[:, 0]) for each in domain])
+    blank = np.isnan(domain[0].centre[:, 0])
 
     def band(name: str, units: np.ndarray) -> Band:
         """`units` take the network's radius to σ at the wanted emittance."""
@@ -90,7 +92,7 @@ def predict_surface(
 
     largest = found[MEAN].centre if rough else found[RAYS].centre.amax(dim=1)
     trust, reasons = _verdicts(
-        state, settings, scouted, turns, after / before, largest[:, columns].numpy() * encoding.radius
+        state, settings, domain, turns, after / before, largest[:, columns].numpy() * encoding.radius
     )
     return Surface(
         settings,
@@ -107,43 +109,44 @@ def predict_surface(
 def _verdicts(
     state: State,
     settings: pd.DataFrame,
-    scouted: list[Estimate],
+    domain: list[Estimate],
     turns: np.ndarray,
     gaps: np.ndarray,
     largest: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each configuration and turn count, the first of its worst verdicts."""
+    shape = len(settings), len(turns)
     trust, reasons = (
-        np.column_stack([getattr(each, name) for each in scouted]) for name in ("trust", "trust_reason")
+        np.column_stack([getattr(each, name) for each in domain]).ravel()
+        for name in ("trust", "trust_reason")
     )
+    findings = [
+        Finding(torch.from_numpy(trust == verdict), verdict, reasons.take)
+        for verdict in (UNRELIABLE, EXTRAPOLATED)
+    ]
 
-    def mark(cells: np.ndarray, verdict: str, reason: str) -> None:
-        cells = cells & (trust != UNRELIABLE) & (trust != verdict)
-        trust[cells], reasons[cells] = verdict, reason
+    def flag(cells: np.ndarray, verdict: str, reason: str) -> None:
+        findings.append(
+            Finding(torch.tensor(np.broadcast_to(cells, shape).ravel()), verdict, lambda _: reason)
+        )
 
     last, reach = state.turns[-1], state.law.reach if state.law else 1.0
     beyond = f"the scaling law leads beyond the {last:,} turns that were learned"
-    mark(turns > 1.001 * reach * last, UNRELIABLE, f"{beyond}, further than the fit rehearsed")
+    flag(turns > 1.001 * reach * last, UNRELIABLE, f"{beyond}, further than the fit rehearsed")
     if state.edge is not None:
-        mark(
-            largest >= state.edge - state.encoding.radius / CELLS / 2,
-            UNRELIABLE,
-            f"the aperture reaches the scan's largest radius, {state.edge:g} σ",
-        )
+        at_edge = largest >= state.edge - state.encoding.radius / CELLS / 2
+        flag(at_edge, UNRELIABLE, f"the aperture reaches the scan's largest radius, {state.edge:g} σ")
     for name in state.ranges.keys() & set(TUNES):
         tune = settings[name].to_numpy(float)[:, None]
         near = np.abs(tune - np.round(2 * tune) / 2) < STOP_BAND
-        mark(near, UNRELIABLE, f"a tune is within {STOP_BAND} of an integer or half-integer stop band")
-    mark(turns > last, EXTRAPOLATED, beyond)
-    mark(gaps > WIDE_GAP, EXTRAPOLATED, "the scan has no turn bin near this count")
-    unknown = state.encoding.seed_indices(settings) == ANY_SEED
+        flag(near, UNRELIABLE, f"a tune is within {STOP_BAND} of an integer or half-integer stop band")
+    flag(turns > last, EXTRAPOLATED, beyond)
+    flag(gaps > WIDE_GAP, EXTRAPOLATED, "the scan has no turn bin near this count")
+    unknown = (state.encoding.seed_indices(settings) == ANY_SEED)[:, None]
     if "seed" in settings:
-        unseen = settings.seed.notna().to_numpy() & unknown
-        mark(
-            unseen[:, None],
-            EXTRAPOLATED,
-            "this seed was not tracked for this beam, so the bars are for any seed",
-        )
+        unseen = settings[["seed"]].notna().to_numpy() & unknown
+        flag(unseen, EXTRAPOLATED, "this seed was not tracked for this beam, so the bars are for any seed")
     if 1 < (seeds := len({seed for _, seed in state.encoding.seeds})) < ENOUGH_SEEDS:
-        mark(unknown[:, None], EXTRAPOLATED, f"the bars for any seed rest on only {seeds}")
-    return trust, reasons
+        flag(unknown, EXTRAPOLATED, f"the bars for any seed rest on only {seeds}")
+    verdicts, words = put_in_words(findings)
+    return verdicts.reshape(shape), words.reshape(shape)

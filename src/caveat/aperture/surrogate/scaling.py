@@ -10,7 +10,7 @@ WINDOW = 10.001
 """The law is fitted on this ratio of turns, up to the last. Earlier losses follow other rules."""
 MIN_LOG_ONSET = -14.0
 """Below this ln N₀ the law is a power of N to within the data's noise."""
-MIN_DOUBT = 0.25
+MIN_RELATIVE_ERROR = 0.25
 
 
 class ScalingLaw(Record):
@@ -18,7 +18,7 @@ class ScalingLaw(Record):
 
     turns: list[int]
     log_onset: float
-    doubt: float = MIN_DOUBT
+    doubt: float = MIN_RELATIVE_ERROR
     """The law's error, as a share of the fall that it predicts."""
     reach: float = 1.0
     """The ratio of turns over which that was rehearsed."""
@@ -64,7 +64,10 @@ class ScalingLaw(Record):
             np.mean((by_law - last) ** 2) - np.mean((predicted[:, -1] - last) ** 2),
             np.mean(by_law - last) ** 2,
         )
-        doubt = np.sqrt(added / (np.mean((predicted[:, anchor] - by_law) ** 2) + 1e-12))
+        error = np.sqrt(added / (np.mean((predicted[:, anchor] - by_law) ** 2) + 1e-12))
         return self.model_copy(
-            update={"doubt": float(np.clip(doubt, MIN_DOUBT, 10)), "reach": float(turns[-1] / turns[anchor])}
+            update={
+                "doubt": float(np.clip(error, MIN_RELATIVE_ERROR, 10)),
+                "reach": float(turns[-1] / turns[anchor]),
+            }
         )

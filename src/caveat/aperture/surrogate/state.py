@@ -35,9 +35,9 @@ class State(Record):
     bars: dict[str, Bars]
     law: ScalingLaw | None
     scouts: dict[int, Contents]
-    """Ordinary surrogates of the mean aperture, by the last turn bin that each stands for.
+    """The domain models: ordinary surrogates of the mean aperture, by the last turn bin that each stands for.
 
-    They map where the data are, and rehearse leaving them.
+    They hold the applicability domain, and rehearse leaving it.
     """
     fixed: dict[str, float]
     """The settings that never varied."""

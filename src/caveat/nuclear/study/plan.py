@@ -27,7 +27,7 @@ class Size(NamedTuple):
 SIZES = {"paper": Size(100, 15_000, 30_000, 1000, 2000), "quick": Size(20, 150, 300, 10, 500)}
 
 
-class Job(NamedTuple):
+class FitJob(NamedTuple):
     data: str
     method: str
     options: dict[str, Any]
@@ -58,7 +58,7 @@ def model_charts(masses: pd.DataFrame, sly4: pd.DataFrame | None) -> dict[str, p
     return charts
 
 
-def plan_jobs(charts: dict[str, pd.DataFrame], size: Size) -> list[Job]:
+def plan_jobs(charts: dict[str, pd.DataFrame], size: Size) -> list[FitJob]:
     """The longest first, so that cores finish together."""
     # Keras's defaults, as the paper names no others.
     keras = {
@@ -98,9 +98,9 @@ def plan_jobs(charts: dict[str, pd.DataFrame], size: Size) -> list[Job]:
     x = pd.DataFrame({"x": np.linspace(0, 1, 100)})
     return [
         *(
-            Job(name, method, options, table.loc[table.known, ["N", "Z"]], table.energy[table.known])
+            FitJob(name, method, options, table.loc[table.known, ["N", "Z"]], table.energy[table.known])
             for method, options in nuclear.items()
             for name, table in charts.items()
         ),
-        *(Job(PARABOLA, method, options, x, (x.x**2).rename("y")) for method, options in toy.items()),
+        *(FitJob(PARABOLA, method, options, x, (x.x**2).rename("y")) for method, options in toy.items()),
     ]

@@ -9,7 +9,7 @@ from caveat.errors import CaveatError
 from caveat.io import PathLike, stage, work_folder, write_table
 from caveat.nuclear.study.findings import Findings
 from caveat.nuclear.study.page import study_page
-from caveat.nuclear.study.plan import SIZES, Job, Size, model_charts, plan_jobs
+from caveat.nuclear.study.plan import SIZES, FitJob, Size, model_charts, plan_jobs
 from caveat.studies import Fit, fingerprint, fit_once
 from caveat.surrogate import Surrogate
 
@@ -56,6 +56,6 @@ def run_study(
     return findings
 
 
-def _fit(folder: Path, index: int, job: Job, seed: int) -> tuple[int, Fit]:
+def _fit(folder: Path, index: int, job: FitJob, seed: int) -> tuple[int, Fit]:
     model = Surrogate(**job.options, random_state=seed, progress=False)
     return index, fit_once(folder / "models", f"{job.data} {job.method}", model, job.x, job.y)

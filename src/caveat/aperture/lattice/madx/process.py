@@ -9,9 +9,10 @@ from subprocess import DEVNULL, STDOUT
 from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
+from minrpc.client import Client, RemoteProcessCrashed
+
 from caveat.aperture.study.madx_text import Script
 from caveat.errors import CaveatError
-from caveat.extras import require
 
 MESSAGE = re.compile(r"^[-+=]{5,} (fatal|error|warning):(.*)", re.IGNORECASE | re.MULTILINE)
 ROUTINE = "implicit element re-definition ignored"
@@ -50,9 +51,6 @@ class Madx:
 
 @contextmanager
 def started() -> Iterator[Madx]:
-    require("aperture", "cpymad")
-    from minrpc.client import Client, RemoteProcessCrashed  # type: ignore[import-untyped]
-
     with TemporaryDirectory(prefix="caveat-madx-") as folder:
         path = Path(folder) / "log"
         with path.open("wb") as output, path.open(errors="replace") as log:
