@@ -12,6 +12,8 @@ from caveat.aperture import Tracker  # noqa: E402
 from caveat.aperture.lattice.madx.sequence import build_line  # noqa: E402
 from caveat.aperture.tracking.rings import coordinates_of  # noqa: E402
 
+pytestmark = pytest.mark.usefixtures("cached_grammar")
+
 FIELD = {"knl": [1e-4, 0.01, 0.3], "ksl": [1e-4, 0.01, 0.3], "knl_rel": [0, 0, 0], "ksl_rel": [0, 0, 0]}
 FACES = {
     f"edge_{side}_{key}": value

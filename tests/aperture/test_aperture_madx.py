@@ -7,22 +7,21 @@ import sys
 import warnings
 
 import numpy as np
-import pandas as pd
 import pytest
 from places import STORED
 
 xt = pytest.importorskip("xtrack")
 Madx = pytest.importorskip("cpymad.madx").Madx
 
-from caveat import CaveatError, CaveatWarning  # noqa: E402
+from caveat import Campaign, CaveatError, CaveatWarning  # noqa: E402
 from caveat.aperture import Machine, Scan, Study, Tracker, scan  # noqa: E402
 from caveat.aperture.kernel.lattice import FIELD, HXL  # noqa: E402
 from caveat.aperture.lattice.loading import load_line  # noqa: E402
-from caveat.aperture.learning import StudySimulator  # noqa: E402
+from caveat.aperture.learning import StudySimulator, bounds_of  # noqa: E402
 from caveat.aperture.tracking.rings import coordinates_of  # noqa: E402
-from caveat.campaigns.ledger import Ledger  # noqa: E402
-from caveat.campaigns.running import Outcome  # noqa: E402
-from caveat.io.folders import work_folder  # noqa: E402
+from caveat.campaigns.running import Outcome, Results  # noqa: E402
+
+pytestmark = pytest.mark.usefixtures("cached_grammar")
 
 CELL = "qf, at={}+0.25; ms, at={}+1; mb, at={}+3; qd, at={}+5.25; mb, at={}+8;"
 DEFINITIONS = """
@@ -64,20 +63,23 @@ def madx_twiss(text, folder):
         return np.array([twiss.summary.q1, twiss.summary.q2, *np.abs([twiss.x, twiss.y]).max(axis=1), qs])
 
 
+# Each ring starts MAD-X twice, so changes that do not hide one another share a ring.
 VARIANTS = {
-    "plain": RING,
-    "zeros after a definition": RING + "hk, kick=0; cav, volt=0;",
-    "another element's length": RING + "dq = 0.004/qd->l;",
-    "another element's strength": RING + "qd, k1:=-0.9*qf->k1*20/beam->pc;",
-    "fringes": RING.replace("fint=0.5", "fint=0.5, fintx=-1, kill_ent_fringe"),
-    "a taper": RING + "qf, ktap=0.01;",
+    "plain, with a division by zero": RING + "dq := 0*kf/unset;",
+    "zeros after a definition, and another element's length": RING
+    + "hk, kick=0; cav, volt=0; dq = 0.004/qd->l;",
+    "another element's strength, and a gradient in the bends": RING
+    + "qd, k1:=-0.9*qf->k1*20/beam->pc; mb, k1=-0.01;",
+    "fringes and a taper": RING.replace("fint=0.5", "fint=0.5, fintx=-1, kill_ent_fringe") + "qf, ktap=0.01;",
     "rbend": RING.replace("sbend", "rbend"),
     "rbarc": "option, rbarc=false;" + RING.replace("sbend", "rbend"),
     "an ion": RING.replace("particle=proton, pc=20", "particle=ion, mass=193.7, charge=82, pc=4000"),
-    "a class that changes": DEFINITIONS + "qf, l=0.48; q2: qf;" + SEQUENCE.replace("qf, at=0+", "q2, at=0+"),
+    "a class that changes, and seqedit": DEFINITIONS
+    + "qf, l=0.48; q2: qf;"
+    + SEQUENCE.replace("qf, at=0+", "q2, at=0+")
+    + "seqedit, sequence=ring; remove, element=ms[2]; move, element=qd[1], by=0.2; endedit;",
     "control": RING
     + "up(k): macro={k=k*1.01;}; n=0; while (n<2) {n=n+1; if (n>1) {exec, up(kf);}} stop; kf=0;",
-    "seqedit": RING + "seqedit, sequence=ring; remove, element=ms[2]; move, element=qd[1], by=0.2; endedit;",
     "a line": DEFINITIONS + "d: drift, l=1.25; c: line=(qf,d,mb,d,qd,d,mb,d); ring: line=(8*c,hk,cav);",
     "ealign": RING + ERRORS + "ealign, dx=1e-4, dy=2e-4, dpsi=1e-3, dtheta=1e-3, dphi=1e-3;",
     "efcomp": RING + ERRORS + "efcomp, dkn={0, 2e-3}, dks={0, 1e-3};",
@@ -90,8 +92,6 @@ VARIANTS = {
     + "use, sequence=ring; match; global, q1=2.2, q2=1.7; vary, name=kf; vary, name=kd; lmdif; endmatch;"
     + "twiss, file='twiss.tfs'; ks = table(summ, q1)/20;",
     "makethin": RING + "use, sequence=ring; select, flag=makethin, slice=2; makethin, sequence=ring;",
-    "a gradient in the bends": RING + "mb, k1=-0.01;",
-    "a division by zero": RING + "dq := 0*kf/unset;",
 }
 
 
@@ -261,22 +261,33 @@ def test_a_scan_tells_each_time_that_slicing_has_moved_the_tunes(study, tmp_path
     assert not Machine(study(text.replace("twopi/16", "0.01"), {"slices": {".*": 20}})).remarks(1)
 
 
-def test_a_campaign_goes_on_only_with_the_ring_that_it_began_with(study, tmp_path):
-    knobs = {"knobs": {"parameters": {"k": {"kf": 1}}}, "parameters": {"k": {"low": 0.6, "high": 0.62}}}
-    text = RING.replace("twopi/16", "0.01") + "cav, volt=0;"
-    simulator = StudySimulator(study(text, {"slices": {".*": 20}}, **knobs))
-    settings = {"campaign_format": 1, "simulator": simulator.fingerprint()}
-    with work_folder(
-        tmp_path / "campaign", settings | {"input_names": ["k"], "targets": ["da_mean"]}
-    ) as folder:
-        ledger = Ledger(folder)
-        ledger.plan(pd.DataFrame({"k": [0.61]}), "design")
-    row, _ = simulator({"k": 0.61})
-    ledger.results.add([Outcome("0-0", "done", "", 1.0, json.dumps(row))])
-    simulator.prepare(folder)
-    ledger.results.add([Outcome("0-0", "done", "", 1.0, json.dumps(row | {"reached_qy": 1.77}))])
+def test_a_campaign_goes_on_only_with_the_ring_that_it_began_with(tmp_path, run):
+    (tmp_path / "ring.madx").write_text(RING.replace("twopi/16", "0.01") + "cav, volt=0;")
+    (tmp_path / "study.toml").write_text(
+        '[lattice]\nfiles = "ring.madx"\nslices = {".*" = 20}\n[knobs.parameters]\nk = {kf = 1}\n'
+        "[parameters]\nk = {low = 0.6, high = 0.62}\n[scan]\nangles = 3\nturns = 20\nstep = 10"
+    )
+    (tmp_path / "c.toml").write_text('targets = ["da_mean"]\nbudget = 20\n[simulator]\nstudy = "study.toml"')
+    study, folder = Study.read(tmp_path / "study.toml"), tmp_path / "c"
+
+    def ask():
+        campaign = Campaign(
+            folder, StudySimulator(study), bounds_of(study), "da_mean", workers=1, progress=False
+        )
+        return campaign.answer({"beam": 1, "seed": 0, "k": 0.61}, tolerance=0.1)
+
+    first = ask()
+    assert ask().da_mean.equals(first.da_mean)
+    # As an earlier release would have left it, which read another ring in the same files.
+    results = Results(folder)
+    ((key, outcome),) = results.outcomes().items()
+    results.add([Outcome(key, "done", "", 1.0, json.dumps(outcome.row | {"reached_qy": 1.77}))])
     with pytest.raises(CaveatError, match=r"another ring.*reached_qy was 1\.77"):
-        simulator.prepare(folder)
+        ask()
+    code, _, messages = run("learn", tmp_path / "c.toml")
+    assert code == 1
+    assert "reached_qy was 1.77" in messages
+    assert list(results.outcomes()) == [key]
 
 
 @pytest.mark.parametrize(
