@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from caveat.errors import CaveatError
-from caveat.io.files import check_output
+from caveat.io.files import PathLike, check_output
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file written by fit.")]
 TableFile = Annotated[
@@ -34,7 +34,7 @@ Separator = Annotated[str | None, typer.Option(help="Where the table is ambiguou
 Decimal = Annotated[str | None, typer.Option(help="Where the table is ambiguous: . or ,")]
 
 
-def check_table_output(output: Path | None, *inputs: Path | None) -> None:
+def check_table_output(output: Path | None, *inputs: PathLike | None) -> None:
     if output is not None:
         check_output(output, *inputs)
         # It loads pandas, which `--help` need not wait for.

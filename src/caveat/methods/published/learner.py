@@ -12,10 +12,10 @@ from caveat.io.progress import Advance, part
 from caveat.methods.laplace import Curvature
 from caveat.methods.learner import Cut, Fitted, Task, cut_masks
 from caveat.methods.pooled import Pooled
+from caveat.methods.published import search
 from caveat.methods.published.architecture import Architecture, Supplied
 from caveat.methods.published.custom import Custom
 from caveat.methods.published.resampling import MEMBERS
-from caveat.methods.published.search import search
 from caveat.methods.published.watch import ErrorCurve
 from caveat.methods.recipe import DROPPED, Recipe
 from caveat.methods.sampling import Sampling
