@@ -74,10 +74,8 @@ VARIANTS = {
     "rbend": RING.replace("sbend", "rbend"),
     "rbarc": "option, rbarc=false;" + RING.replace("sbend", "rbend"),
     "an ion": RING.replace("particle=proton, pc=20", "particle=ion, mass=193.7, charge=82, pc=4000"),
-    "a class that changes, and seqedit": DEFINITIONS
-    + "qf, l=0.48; q2: qf;"
-    + SEQUENCE.replace("qf, at=0+", "q2, at=0+")
-    + "seqedit, sequence=ring; remove, element=ms[2]; move, element=qd[1], by=0.2; endedit;",
+    "a class that changes": DEFINITIONS + "qf, l=0.48; q2: qf;" + SEQUENCE.replace("qf, at=0+", "q2, at=0+"),
+    "seqedit": RING + "seqedit, sequence=ring; remove, element=ms[2]; move, element=qd[1], by=0.2; endedit;",
     "control": RING
     + "up(k): macro={k=k*1.01;}; n=0; while (n<2) {n=n+1; if (n>1) {exec, up(kf);}} stop; kf=0;",
     "a line": DEFINITIONS + "d: drift, l=1.25; c: line=(qf,d,mb,d,qd,d,mb,d); ring: line=(8*c,hk,cav);",
