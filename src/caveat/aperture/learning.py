@@ -1,10 +1,15 @@
 """An aperture study as the simulator and the inputs of a campaign."""
 
+from pathlib import Path
 from typing import Any
 
-from caveat.aperture.ranges import Range
-from caveat.aperture.simulation import Simulator
-from caveat.aperture.study import Study
+import pandas as pd
+
+from caveat.aperture.scans.resuming import check_results, separated_magnets
+from caveat.aperture.scans.scanning import prepare_beams
+from caveat.aperture.scans.simulation import Simulator
+from caveat.aperture.study.file import Study
+from caveat.aperture.study.ranges import Range
 
 
 class StudySimulator(Simulator):
@@ -12,12 +17,13 @@ class StudySimulator(Simulator):
 
     def fingerprint(self) -> dict[str, Any]:
         """All but the study's own choice of configurations, which a campaign does not use."""
-        return {name: part for name, part in self.study.fingerprint().items() if name != "configurations"}
+        parts = {name: part for name, part in self.study.fingerprint().items() if name != "configurations"}
+        return parts | separated_magnets(self, self.study.beams)
 
-    def prepare(self) -> None:
-        """Meets a lattice's mistakes before any worker starts, and fills the cache for them all."""
-        for beam in bounds_of(self.study)["beam"]["values"]:
-            self.machine.beam(beam)
+    def check_campaign(self, folder: Path, results: pd.DataFrame) -> None:
+        """`Campaign` calls this. Its results so far must be of the ring that the study now gives."""
+        prepare_beams(self, self.study.beams, progress=False)
+        check_results(self, folder, results)
 
 
 def bounds_of(study: Study) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import typer
 
 from caveat.cli.groups import with_groups
 from caveat.cli.reading import Reading
-from caveat.cli.shared import Level, ModelFile, Seed, TableFile, TableOutput
+from caveat.cli.shared import Level, ModelFile, Seed, TableFile, TableOutput, check_table_output
 from caveat.errors import CaveatError
 from caveat.io.files import check_output
 
@@ -42,9 +42,9 @@ def fit(
         raise CaveatError(f"--network must be default, transformer or transformer-paper; got {network!r}.")
     check_output(output, *scans, *(chosen or []))
 
+    from caveat.aperture.paper.rows import fit_paper_model
     from caveat.aperture.surrogate.data import ApertureData
     from caveat.aperture.surrogate.model import ApertureModel
-    from caveat.aperture.surrogate.paper import fit_paper_model
 
     random, others = (
         [path if path.is_dir() else reading.read(path) for path in each] for each in (scans, chosen or [])
@@ -83,11 +83,9 @@ def predict(
     from caveat.aperture.surrogate.model import ApertureModel
     from caveat.aperture.surrogate.storage import APERTURE_FILE
     from caveat.io.stored import stored_format
-    from caveat.io.writing import table_format, write_table
+    from caveat.io.writing import write_table
 
-    if output is not None:
-        check_output(output, model, table)
-        table_format(output)
+    check_table_output(output, model, table)
     settings = reading.read(table)
     if stored_format(model) == APERTURE_FILE.name:
         default = ApertureModel.load(model)
@@ -115,9 +113,9 @@ def _by_rows(
     """A transformer answers ray by ray, and needs the optics too."""
     import numpy as np
 
+    from caveat.aperture.paper.rows import ray_rows
     from caveat.aperture.surrogate.data import EMITTANCES, find_threshold
-    from caveat.aperture.surrogate.paper import ray_rows
-    from caveat.aperture.surrogate.queries import read_emittances
+    from caveat.aperture.surrogate.queries import check_columns, read_emittances
     from caveat.surrogate import load
 
     model = load(path)
@@ -125,6 +123,7 @@ def _by_rows(
         raise CaveatError("A transformer's prediction needs --turns; got none.")
     if not {*EMITTANCES, "threshold"} <= set(model.inputs_):
         raise CaveatError(f"{path} must be a model of `caveat aperture fit`; got one for `caveat predict`.")
+    check_columns(settings, model.inputs_)
     columns = model.overview_.columns
     # One that learned many emittances or thresholds does not know which the scan was made for.
     emittances = read_emittances(settings, emittance, columns.constants.get(EMITTANCES[0]))

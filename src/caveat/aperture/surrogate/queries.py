@@ -1,16 +1,20 @@
 """Checks what a user asks an aperture model about."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from caveat.aperture.study.columns import COLUMNS
 from caveat.aperture.surrogate.data import EMITTANCES, LARGEST_EMITTANCE, whole_if_label
 from caveat.errors import CaveatError
-from caveat.io import find_column, refuse_cells, to_numbers
+from caveat.io import find_column, listing, refuse_cells, to_numbers
 
 MAX_TURNS = 10**12
+NO_SETTING = re.compile(r"(da|trust|tracked)(_.*)?|predicted|lower|unnamed.*", re.IGNORECASE)
+"""The columns of earlier answers, and the index that pandas writes."""
 
 
 def read_settings(given: Any, needed: Sequence[str], defaults: Mapping[str, float]) -> pd.DataFrame:
@@ -33,7 +37,22 @@ def read_settings(given: Any, needed: Sequence[str], defaults: Mapping[str, floa
                 column, np.isnan(values) & column.notna().to_numpy(), "A seed must be a number, or empty"
             )
         table[name] = whole_if_label(name, values)
+    check_columns(given, needed)
     return table
+
+
+def check_columns(given: pd.DataFrame, inputs: Sequence[str]) -> None:
+    """Passing over a setting would answer another question. A scan's other columns are no settings."""
+    allowed = {name.strip().casefold() for name in (*inputs, "seed", *COLUMNS)}
+    # A model without beams calls its only one 0, and its users call it 1.
+    if "beam" in given and given["beam"].isin([0, 1]).all():
+        allowed.add("beam")
+    named = [str(name) for name in given if not NO_SETTING.fullmatch(str(name))]
+    if unknown := [name for name in named if name.strip().casefold() not in allowed]:
+        raise CaveatError(
+            f"Each column must be a setting that the model learned ({listing(list(inputs))}); "
+            f"got {listing(unknown)}, whose effect it does not know. Leave that out."
+        )
 
 
 def _as_table(given: Any) -> pd.DataFrame:
