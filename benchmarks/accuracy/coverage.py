@@ -1,4 +1,4 @@
-"""On random designs: are fresh rows trusted, and do the bars cover in each part of the inputs and in each fit?"""
+"""On random designs: are fresh rows trusted, and do bars cover in each part of the inputs, in each fit?"""
 
 import warnings
 

@@ -35,7 +35,7 @@ RUNS = {"yacht": slice(5), "energy": slice(5), "airfoil": slice(1, 4), "concrete
 
 @cache
 def load_target(data, name):
-    """The function, its inputs and its noise. A real table is smoothed, so that any design can be run on it."""
+    """The function, its inputs and its noise. A real table is smoothed, so any design can run on it."""
     if name in SMOOTH:
         return *FUNCTIONS[name], 0.0
     x, y = (frame.to_numpy(float)[:1000] for frame in datasets.load(data, name))

@@ -73,7 +73,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
     log_target
         Whether to model a target's logarithm; given like `tolerance`. None decides from the data.
     keep_outliers
-        Whether to learn from values that dwarf the rest of their column, or look like a code for a failed run.
+        Whether to learn from values that dwarf the rest of their column, or look like a failed run's code.
     members, width, depth, steps, batch_size, learning_rate
         Of the gradient-trained networks; None follows the size of the table. `steps` also caps the
         iterations of the other kinds. With a published method, `width` may list the hidden layers.

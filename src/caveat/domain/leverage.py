@@ -16,7 +16,7 @@ from caveat.io.records import Array, Record
 
 MAX_POINTS = 256
 LENGTH = 2.0
-"""In standard deviations, times the number of inputs. One tied pair then shows as clearly among any number."""
+"""In standard deviations, times the number of inputs. A tied pair then shows as clearly among any number."""
 NUGGET = 1e-10
 SLACK = 2.0
 

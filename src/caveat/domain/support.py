@@ -26,7 +26,7 @@ class Gaps(NamedTuple):
     size: Tensor
     """How far a value is from the covered stretches."""
     share: Tensor
-    """The same as a share of the input's range without the hole, and zero in a hole too narrow to count as outside."""
+    """The same as a share of the input's range less the hole; zero in a hole too narrow to count."""
     side: Tensor
     slot: Tensor
     """Numbers the intervals into which the ends cut each input, through all inputs."""

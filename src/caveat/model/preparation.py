@@ -131,7 +131,7 @@ class Prepared:
 
 
 def _set_aside(source: FitArguments, y: np.ndarray, options: Options) -> tuple[np.ndarray, list[str]]:
-    """Empties the targets that are outliers, or whose inputs are. Gives the sound rows, and what was found."""
+    """Empties the targets that are outliers, or whose inputs are. Gives the sound rows, and the findings."""
     sound, found = np.ones(len(y), bool), list[str]()
     if options.keep_outliers:
         return np.flatnonzero(sound), found

@@ -1,4 +1,4 @@
-"""Rehearses what no fold shows: members are trained without an edge, a middle or whole clusters of the data."""
+"""Rehearses what no fold shows: members are trained without an edge, a middle or whole clusters."""
 
 import math
 from typing import NamedTuple
@@ -161,7 +161,7 @@ class Rehearsal:
     def _baseline_shift(self, cut: Cut) -> Tensor | float:
         """The baseline saw the removed rows. This is how a prediction moves if it is fitted without them.
 
-        Members would have made up for the change where they had rows, and so only its growth from there counts.
+        Members would have made up for the change where they had rows, so only its growth beyond them counts.
         """
         if not self.table.targets.baseline:
             return 0.0

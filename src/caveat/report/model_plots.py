@@ -89,7 +89,7 @@ def _draw_categories(axis: Axes, along: Slice, curves: np.ndarray) -> None:
 
 
 def plot_failures(axis: Axes, model: Surrogate) -> None:
-    """The training runs in the inputs that failures follow most, with those in the region of failures marked."""
+    """The training runs in the inputs that failures follow most, marked where runs fail."""
     runs = model.overview_.failures
     if runs is None:
         raise CaveatError("A plot of failures needs a model that found a region of them; got one with none.")

@@ -21,7 +21,7 @@ CONSTANT_SHARE = 0.1
 MAX_GAIN = 0.4
 """The share of two members' squared error that the whole ensemble can remove."""
 ALLOWANCE = 0.7
-"""The logarithm of the squared scale is raised by this many times its own variance, as few rows say little."""
+"""The logarithm of the squared scale is raised by this many times its variance, as few rows say little."""
 
 
 class HeldOut(NamedTuple):

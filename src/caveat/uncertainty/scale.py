@@ -1,4 +1,4 @@
-"""Fits a Student-t to held-out errors: its squared scale is a sum of variances, times curves of covariates."""
+"""Fits a Student-t to held-out errors: its squared scale is a sum of variances, times some curves."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
