@@ -109,3 +109,50 @@ def grid_design(rows, inputs, rng):
         levels += 1
     nodes = rng.choice(levels**inputs, rows, replace=False)
     return np.column_stack(np.unravel_index(nodes, (levels,) * inputs)) / (levels - 1)
+
+
+def pipe_loss(x):
+    """Darcy's loss of pressure in Pa, with Haaland's friction factor."""
+    flow, diameter, length, roughness, viscosity = x.T
+    speed = flow / (np.pi / 4 * diameter**2)
+    reynolds = 1000 * speed * diameter / viscosity
+    friction = (1.8 * np.log10((roughness / diameter / 3.7) ** 1.11 + 6.9 / reynolds)) ** -2
+    return friction * length / diameter * 500 * speed**2
+
+
+def fin_heat(x):
+    """The heat in W that a pin fin sheds."""
+    convection, conductivity, diameter, length, excess = x.T
+    decay = np.sqrt(4 * convection / (conductivity * diameter))
+    return conductivity * np.pi / 4 * diameter**2 * decay * excess * np.tanh(decay * length)
+
+
+def reactor_yield(x):
+    """Of the middle species of two first-order reactions in a stirred tank."""
+    first, second, time, feed = x.T
+    return feed * first * time / ((1 + first * time) * (1 + second * time))
+
+
+def column_load(x):
+    """Rankine's failure load of a round column, in N."""
+    modulus, strength, diameter, length = x.T
+    crushing, buckling = strength * np.pi / 4 * diameter**2, np.pi**3 / 64 * modulus * diameter**4 / length**2
+    return 1 / (1 / crushing + 1 / buckling)
+
+
+SKEWED = {
+    "pipe": (pipe_loss, [(0.01, 0.1), (0.08, 0.25), (10, 200), (1e-6, 1e-3), (5e-4, 5e-3)]),
+    "fin": (fin_heat, [(5, 120), (15, 400), (0.002, 0.02), (0.01, 0.2), (10, 100)]),
+    "reactor": (reactor_yield, [(0.1, 2.5), (0.02, 2), (0.5, 12), (1, 3)]),
+    "column": (column_load, [(1e10, 2e11), (3e7, 6e8), (0.02, 0.08), (0.3, 4)]),
+}
+"""These take inputs in their own units, between the bounds that follow them."""
+
+
+def log_uniform(unit, bounds):
+    return np.exp(_stretch(unit, *np.log(bounds)).T)
+
+
+def full_grid(levels):
+    """Every node of the unit cube's grid with these numbers of levels."""
+    return np.indices(levels).reshape(len(levels), -1).T / (np.array(levels) - 1)

@@ -1,4 +1,4 @@
-"""The Gaussian process that the benchmarks compare with."""
+"""The Gaussian processes that the benchmarks compare with."""
 
 import warnings
 
@@ -33,5 +33,37 @@ def matern_process(x, y, x_test, search_rows=None):
                 x, target
             )
         predictions.append(process.predict(x_test, return_std=True))
+    mean, std = np.array(predictions).transpose(1, 2, 0)
+    return mean, std
+
+
+def botorch_process(x, y, x_test):
+    """Mean and standard deviation from BoTorch's default, on inputs scaled to the unit cube as it asks."""
+    import torch
+    from botorch.fit import fit_gpytorch_mll
+    from botorch.models import SingleTaskGP
+    from botorch.models.transforms import Normalize
+    from gpytorch.mlls import ExactMarginalLogLikelihood
+
+    torch.manual_seed(0)
+    model = SingleTaskGP(torch.tensor(x), torch.tensor(y), input_transform=Normalize(x.shape[1]))
+    fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
+    with torch.no_grad():
+        # In parts, or it would work out the covariance of all test rows.
+        parts = [model.posterior(rows, observation_noise=True) for rows in torch.tensor(x_test).split(200)]
+        mean, variance = (torch.cat([getattr(each, name) for each in parts]) for name in ("mean", "variance"))
+    return mean.numpy(), variance.sqrt().numpy()
+
+
+def smt_kriging(x, y, x_test):
+    """Mean and standard deviation from SMT's default kriging, one for each column of `y`."""
+    from smt.surrogate_models import KRG
+
+    predictions = []
+    for target in y.T:
+        model = KRG(print_global=False)
+        model.set_training_values(x, target)
+        model.train()
+        predictions.append([model.predict_values(x_test)[:, 0], model.predict_variances(x_test)[:, 0] ** 0.5])
     mean, std = np.array(predictions).transpose(1, 2, 0)
     return mean, std

@@ -12,8 +12,8 @@ from sklearn.gaussian_process.kernels import RBF, Matern
 from caveat.io.progress import ignore
 from caveat.methods.blend import choose_weights
 from caveat.methods.gp.kernel import Kernel
-from caveat.methods.gp.likelihood import likelihood_surrogate
-from caveat.methods.gp.network import Posterior
+from caveat.methods.gp.likelihood import Sample, cost_and_gradient
+from caveat.methods.gp.posterior import Posterior
 from caveat.methods.mlp.network import Perceptrons
 from caveat.methods.small.levenberg import fit_weights
 from caveat.methods.small.network import Layout, SmallNetworks
@@ -70,13 +70,13 @@ def test_the_evidence_gradient_agrees_with_finite_differences():
         covariance = kernel(X[used], X[used])[0] + kernel.noise * torch.eye(len(y))
         return (torch.logdet(covariance) + len(y) * torch.log(y @ torch.linalg.solve(covariance, y))) / 2
 
-    settings = SETTINGS.clone().requires_grad_()
-    likelihood_surrogate(Kernel(settings), X, Y[None], used[None]).backward()
+    cost, gradient = cost_and_gradient(Kernel(SETTINGS), Sample(X[None], Y[None], used[None]))
+    assert float(cost) == pytest.approx(float(negative_log_likelihood(SETTINGS)) - 16 * np.log(32))
     steps = 1e-6 * torch.eye(9, dtype=torch.float64)
     expected = [
         (negative_log_likelihood(SETTINGS + h) - negative_log_likelihood(SETTINGS - h)) / 2e-6 for h in steps
     ]
-    np.testing.assert_allclose(settings.grad[0], expected, rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(gradient[0], expected, rtol=1e-4, atol=1e-5)
 
 
 def test_the_small_networks_jacobian_agrees_with_automatic_differentiation():

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from caveat.domain.points import as_points
 from caveat.methods.ensemble import Ensemble
-from caveat.methods.gp.network import GaussianProcesses, to_unit
+from caveat.methods.gp.network import GaussianProcesses
 from caveat.methods.small.network import Layout, SmallNetworks
 from caveat.model.state import Model
 from caveat.training.network import Network
@@ -84,13 +84,16 @@ def _add_own(covariance: Tensor, network: Network, x: Tensor, weights: dict[int,
     if isinstance(network, SmallNetworks):
         layout, members = Layout(*network.sizes.tolist()), network.root.shape[1]
         for target, weight in weights.items():
-            _, jacobian = layout.linearise(network.weights[target, :members], x, x.new_ones(members, len(x)))
+            read = x[:, network.columns[target, :members]].transpose(0, 1) if network.screened else x
+            _, jacobian = layout.linearise(
+                network.weights[target, :members], read, x.new_ones(members, len(x))
+            )
             whitened = (network.root[target] @ jacobian).flatten(0, 1)
             covariance.addmm_(whitened.T, whitened, alpha=weight / members)
     elif isinstance(network, GaussianProcesses):
         shares = torch.zeros(len(network.kernel_of), dtype=torch.float64)
         shares[list(weights)] = shares.new_tensor(list(weights.values()))
-        unit, afforded = to_unit(x, network.low, network.high), max(1, PROCESS_ROWS // len(network.x))
+        unit, afforded = network.unit(x), max(1, PROCESS_ROWS // len(network.posteriors[0].x))
         for index in network.kernel_of.bincount(shares).argsort(descending=True)[:afforded].tolist():
             posterior = network.posteriors[index]
             # The first member's kernel was fitted to all the rows.

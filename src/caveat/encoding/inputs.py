@@ -151,6 +151,12 @@ class InputEncoder(Record):
     def width(self) -> int:
         return len(self.scaled) + sum(map(len, self.columns.categories.values()))
 
+    @property
+    def origins(self) -> Tensor:
+        """Where each encoded column has its input's zero; NaN for a logarithm or a category."""
+        origins = np.where(self.log_floor > 0, np.nan, -self.centre / self.std)
+        return torch.from_numpy(np.pad(origins, (0, self.width - len(origins)), constant_values=np.nan))
+
     def encode(self, cells: Cells) -> Tensor:
         """(rows, width), NaN where an input is missing or a feature is not finite."""
         return self.encode_block(cells.block(self.columns))

@@ -1,4 +1,4 @@
-"""Decides whether a target is easier to learn as its logarithm."""
+"""A first guess at whether a target is easier to learn as its logarithm."""
 
 from itertools import combinations_with_replacement
 
@@ -17,10 +17,9 @@ def wants_log(x: np.ndarray, y: np.ndarray) -> bool:
         return False
     sample = np.random.default_rng(0).permutation(len(y))[:SAMPLE_ROWS]
     x, y = x[sample], y[sample] / y.max()
-    low, high = np.quantile(y, [0.05, 0.95])
-    if high > 1e5 * low:
+    if spans_decades(y, 5):
         return True
-    if high < 1e3 * low and all(len(np.unique(column)) <= COARSE_LEVELS for column in x.T):
+    if not spans_decades(y) and all(len(np.unique(column)) <= COARSE_LEVELS for column in x.T):
         return False
     plain, logarithmic = _leave_one_out_errors(_quadratic_terms(x), np.column_stack([y, np.log(y)])).T
     gain = (
@@ -28,7 +27,13 @@ def wants_log(x: np.ndarray, y: np.ndarray) -> bool:
     )
     undone = y * np.expm1(-logarithmic.clip(-50, 50))
     no_less_accurate = np.abs(undone).mean() < 1.1 * np.abs(plain).mean()
-    return bool(gain > MIN_GAIN and (no_less_accurate or high > 1e3 * low))
+    return bool(gain > MIN_GAIN and (no_less_accurate or spans_decades(y)))
+
+
+def spans_decades(y: np.ndarray, decades: int = 3) -> bool:
+    """Then a target's small values matter too, and only a log scale can tell them apart."""
+    low, high = np.quantile(y, [0.05, 0.95])
+    return bool(high > 10**decades * low)
 
 
 def _quadratic_terms(x: np.ndarray) -> np.ndarray:

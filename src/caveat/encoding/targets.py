@@ -11,7 +11,6 @@ from torch import Tensor
 from caveat._util.numbers import mean_and_spread
 from caveat.encoding.formulas import evaluate
 from caveat.encoding.inputs import Block, InputEncoder, add_features
-from caveat.encoding.log_scale import wants_log
 from caveat.errors import CaveatError
 from caveat.io.frames import refuse_cells, to_numbers
 from caveat.io.reading.numbers import MISSING
@@ -61,18 +60,14 @@ class TargetEncoder(Record):
         cls,
         names: list[str],
         y: np.ndarray,
-        x: np.ndarray,
         terms: np.ndarray,
         baseline: Sequence[str],
-        log: Sequence[bool | None],
+        log: Sequence[bool],
     ) -> Self:
-        """An entry of `log` that is None is decided from the data; with a baseline it means no."""
         fitted = []
         for name, values, on_log in zip(names, y.T, log, strict=True):
             known = slice(None) if np.isfinite(values).all() else np.isfinite(values)
             values = values[known]
-            if on_log is None:
-                on_log = not baseline and wants_log(x[known], values)
             if on_log and values.min() <= 0:
                 raise CaveatError(
                     f"A target on a log scale must be positive; got {values.min():g} in {name!r}."

@@ -89,7 +89,7 @@ def _bytes(network: Network) -> int:
     size = sum(tensor.nbytes for tensor in network.buffers())
     if isinstance(network, GaussianProcesses):
         # The lower halves of the Cholesky factors, and some of them twice.
-        size += 6 * network.hyperparameters.shape[:2].numel() * len(network.x) ** 2
+        size += 6 * network.hyperparameters.shape[1] * int(network.variance_rows.square().sum())
     return size
 
 
@@ -104,7 +104,7 @@ def _rows_at_once(ensemble: Ensemble) -> int:
 
 def _without_solver(network: Network) -> Network:
     for posterior in network.posteriors if isinstance(network, GaussianProcesses) else []:
-        posterior.whiten = Substitution(posterior.factor)
+        posterior.whiten = Substitution(posterior.variance_factor)
     return network
 
 

@@ -1,44 +1,32 @@
-"""The kinds of member that the default method trains: each one that can pay at the table's size."""
+"""The kinds of member that the default method trains, in the order in which they race."""
 
 from caveat.errors import CaveatError
-from caveat.methods.gp.learner import FEW_ROWS, GaussianProcessLearner, share_kernels
+from caveat.methods.gp.learner import INDUCING_POINTS, GaussianProcessLearner
+from caveat.methods.gp.selection import KernelSelection, share_kernels
 from caveat.methods.learner import Learner, Task
 from caveat.methods.mlp.learner import GradientSettings, PerceptronLearner
 from caveat.methods.small.learner import SmallLearner
 
-SMALL_TABLE_ROWS = 3000
-LIMITS = {"gp": (8000, 300), "small": (20_000, 150)}
-"""The rows and inputs above which a kind is refused even when asked for."""
+MAX_SMALL_TARGETS = 8
+"""Each target has small networks of its own."""
+MAX_KERNEL_ROWS = 18_000
+"""Each pattern of failed runs needs a process of its own, and with few rows those are cheap."""
 
 
 def choose_learners(task: Task, network: str, settings: GradientSettings, gridded: bool) -> list[Learner]:
-    rows, inputs, targets = int(task.distinct.sum()), task.data.x.shape[1], task.data.y.shape[1]
-    censored = bool(task.data.censored.any())
-    if network in LIMITS:
-        if censored:
+    if task.data.censored.any():
+        if network in ("gp", "small"):
             raise CaveatError(f"Targets that are lower bounds need network='mlp' or 'auto'; got {network!r}.")
-        if rows > LIMITS[network][0] or inputs > LIMITS[network][1]:
-            raise CaveatError(
-                f"network={network!r} takes {LIMITS[network][0]:,} rows and {LIMITS[network][1]} inputs; "
-                f"got {rows:,} and {inputs}."
-            )
-    small_table = network == "auto" and rows <= SMALL_TABLE_ROWS and not censored
+        network = "mlp"
     learners: list[Learner] = []
+    if network in ("auto", "gp"):
+        kernel_of = share_kernels(task.data.y.numpy())
+        rows = min(task.distinct.sum(), INDUCING_POINTS)
+        if network == "gp" or (kernel_of.max() + 1) * rows <= MAX_KERNEL_ROWS:
+            selection = KernelSelection(task, kernel_of, settings.steps, gridded)
+            learners += [GaussianProcessLearner(selection, family) for family in selection.families]
     if network in ("auto", "mlp"):
         learners.append(PerceptronLearner(task, settings))
-    if network == "small" or (
-        small_table and inputs <= 40 and targets <= 8 and rows * targets <= SMALL_TABLE_ROWS
-    ):
+    if network == "small" or (network == "auto" and task.data.y.shape[1] <= MAX_SMALL_TARGETS):
         learners.append(SmallLearner(task, settings.steps))
-    if network == "gp" or (small_table and inputs <= 100):
-        kernel_of = share_kernels(task.data.y[task.distinct].numpy())
-        # Each pattern of failed runs needs a process of its own, and with few rows those are cheap.
-        if network == "gp" or (kernel_of.max() + 1) * rows <= 6 * SMALL_TABLE_ROWS:
-            # With many scattered rows the first family finds the Matérn kernel itself, if that suits.
-            families = ["smooth", *["matern"] * (gridded or rows <= FEW_ROWS)]
-            # A few levels cannot pin down the additive part between them.
-            families += ["additive"] * (rows <= FEW_ROWS and not gridded)
-            learners += [
-                GaussianProcessLearner(task, kernel_of, family, settings.steps) for family in families
-            ]
     return learners

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from caveat.io.progress import Advance
 from caveat.methods.pooled import Pooled
+from caveat.methods.race import Race
 from caveat.methods.sampling import Sampling
 from caveat.training.data import TrainingSet
 from caveat.training.folds import Folds
@@ -60,12 +61,13 @@ class Fitted(NamedTuple):
 
 class Learner(Protocol):
     cost: float
-    """Rough seconds for `fit`; it only orders the work and paces the progress bar."""
+    """Rough seconds for `fit`; it only paces the progress bar."""
 
     @property
     def label(self) -> str: ...
 
-    def fit(self, advance: Advance) -> Fitted: ...
+    def fit(self, advance: Advance, race: Race) -> Fitted:
+        """May raise `Outrun`, if the `race` shows that it can earn no weight."""
 
     def rehearse(self, cuts: list[Cut], thorough: bool, advance: Advance) -> Pooled:
         """After `fit`: the test rows of each cut in turn. Unless `thorough`, by cheaper members."""

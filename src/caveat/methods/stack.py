@@ -11,11 +11,11 @@ from caveat.errors import CaveatError
 from caveat.io.progress import Advance, part
 from caveat.methods.blend import blend, choose_weights, hedge_weights
 from caveat.methods.ensemble import Ensemble
-from caveat.methods.learner import Cut, Learner, Task
+from caveat.methods.learner import Cut, Fitted, Learner, Task
 from caveat.methods.pooled import Pooled
+from caveat.methods.race import Outrun, Race
 from caveat.training.losses import residual
 from caveat.training.streams import Stream
-from caveat.training.threads import in_turn, side_by_side
 from caveat.uncertainty.prediction import Prediction
 
 DIVERGED = 100.0
@@ -36,22 +36,13 @@ class Stack:
     @classmethod
     def train(cls, task: Task, learners: list[Learner], probes: Tensor, advance: Advance) -> Self:
         """`probes` are encoded points between the levels of the inputs; there are none in scattered data."""
-        # The user's function may work only in the calling thread, as one that reads a database does.
-        run_all = side_by_side if task.data.augment is None else in_turn
-        fits = run_all([each.fit for each in learners], [each.cost for each in learners], advance)
-        sample = task.data.rows(task.folds.rows)
-        fitted = [pair for pair in zip(learners, fits, strict=True) if _is_sound(pair[1].held_out, sample.y)]
-        if not fitted:
-            raise CaveatError("Training diverged. Lower the learning rate, or leave it at its default.")
-        errors = np.array(
-            [residual(fit.held_out.mean, sample.y, sample.censored).numpy() for _, fit in fitted]
-        )
+        race, fitted, curve = _run_race(task, learners, probes, advance)
+        errors = torch.stack(race.errors).numpy()
         groups = np.unique(task.folds.groups[task.folds.rows], return_inverse=True)[1]
         weights, by_row = choose_weights(errors, groups, task.rng(Stream.STACKING))
         hedged = weights
-        if len(probes) and len(fitted) > 1:
-            means = np.array([fit.network.means(probes).double().mean(dim=0).numpy() for _, fit in fitted])
-            hedged = hedge_weights(np.nanmean(errors**2, axis=1), means)
+        if len(race.between_levels) > 1:
+            hedged = hedge_weights(np.nanmean(errors**2, axis=1), torch.stack(race.between_levels).numpy())
         chosen = np.flatnonzero((weights + hedged).any(axis=1))
         learners, fits = [fitted[kind][0] for kind in chosen], [fitted[kind][1] for kind in chosen]
         row_weights = torch.from_numpy(by_row[chosen])
@@ -64,7 +55,7 @@ class Stack:
             weights=weights[chosen],
             hedged_weights=hedged[chosen],
             sampling=fits[0].sampling,
-            curve=next((fit.curve for _, fit in fitted if fit.curve is not None), None),
+            curve=curve,
         )
         # Calibration must weigh the variances that predictions will have, against errors that are honest.
         mean = blend([fit.held_out for fit in fits], row_weights).mean
@@ -79,6 +70,45 @@ class Stack:
             self.learners[k].rehearse(cuts, thorough, part(advance, 1 / len(kinds))) for k in kinds
         ]
         return blend(predictions, torch.from_numpy(weights[kinds] / weights.sum(axis=0)))
+
+
+@dataclass
+class _Share:
+    """Of the progress bar. It never advances past its `size`, so a kind that ends early can fill it."""
+
+    advance: Advance
+    size: float
+    done: float = 0.0
+
+    def __call__(self, share: float) -> None:
+        share = min(share, 1 - self.done)
+        self.done += share
+        self.advance(share * self.size)
+
+
+def _run_race(
+    task: Task, learners: list[Learner], probes: Tensor, advance: Advance
+) -> tuple[Race, list[tuple[Learner, Fitted]], np.ndarray | None]:
+    """Also gives the kinds that finished, and the training curve of the one that has any."""
+    race, fitted, curve, sample = Race(), [], None, task.data.rows(task.folds.rows)
+    for learner in learners:
+        share = _Share(advance, learner.cost / sum(each.cost for each in learners))
+        try:
+            fit = learner.fit(share, race)
+        except Outrun as stopped:
+            curve = curve if stopped.curve is None else stopped.curve
+            continue
+        finally:
+            share(1.0)
+        if _is_sound(fit.held_out, sample.y):
+            fitted.append((learner, fit))
+            curve = curve if fit.curve is None else fit.curve
+            race.errors.append(residual(fit.held_out.mean, sample.y, sample.censored))
+            if len(probes):
+                race.between_levels.append(fit.network.means(probes).double().mean(dim=0))
+    if not fitted:
+        raise CaveatError("Training diverged. Lower the learning rate, or leave it at its default.")
+    return race, fitted, curve
 
 
 def _is_sound(held_out: Pooled, y: Tensor) -> bool:

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from caveat.encoding.inputs import Cells
-from caveat.methods.default import LIMITS
+from caveat.methods.gp.learner import MAX_STORED_ROWS
 from caveat.methods.gp.network import GaussianProcesses
 from caveat.methods.published.custom import Custom
 from caveat.model.state import Model
@@ -35,7 +35,7 @@ def check_model(model: Model) -> None:
     for network in model.ensemble.networks:
         if isinstance(network, GaussianProcesses):
             # Its factors grow as the square of a small file.
-            _require(len(network.x) <= LIMITS["gp"][0], "a Gaussian process must be within its limit of rows")
+            _require(len(network.x) <= MAX_STORED_ROWS, "a Gaussian process must be within its limit of rows")
     str(model.summary)
     # A user's module has no code yet, and is checked when it is bound.
     if not any(isinstance(network, Custom) for network in model.ensemble.networks):

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from caveat.io.stored import Description, array_of, rename
+from caveat.model.members_migration import members_from_4
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -64,4 +65,4 @@ def _from_3(contents: Description, arrays: Arrays) -> None:
         }
 
 
-MIGRATIONS = [_from_1, _from_2, _from_3]
+MIGRATIONS = [_from_1, _from_2, _from_3, members_from_4]

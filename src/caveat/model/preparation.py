@@ -23,13 +23,14 @@ from caveat.io.frames import (
 from caveat.methods.learner import Task
 from caveat.model.arguments import FitArguments, read_censored, read_groups, read_representative
 from caveat.model.simulated import Simulated
+from caveat.model.target_scale import choose_logs
 from caveat.options import Options, for_each_target
 from caveat.training.data import TrainingSet
 from caveat.training.folds import Folds
 
 MIN_GROUPS = 3
 FLOAT64_ROWS = 100_000
-"""Only the gradient-trained networks see a larger table, and they work in float32."""
+"""A larger table is kept in float32, in which the gradient-trained networks work."""
 ENCODED_AT_ONCE = 100_000
 OUTLIER = 50.0
 """In units of the range that holds four fifths of a column."""
@@ -93,15 +94,14 @@ class Prepared:
                 pd.Series(term, name=expression), ~np.isfinite(term), "A baseline term must be finite", rows
             )
         names = list(outputs)
-        log = for_each_target(options.log_target, names, "log_target")
-        targets = TargetEncoder.fit(names, y, x.numpy(), terms, baseline, log)
-
         designs = find_designs(x.numpy())
         joined = designs if named is None else join_groups(designs, named)
         _check_groups(joined, y, bounds, names)
-        data = TrainingSet(
-            x, torch.from_numpy(targets.encode(y, terms)), torch.from_numpy(bounds), len(inputs.scaled)
-        )
+        log = for_each_target(options.log_target, names, "log_target")
+        log = choose_logs([bool(each) for each in log] if baseline else log, x, inputs.origins, y, joined)
+        targets = TargetEncoder.fit(names, y, terms, baseline, log)
+        encoded = torch.from_numpy(targets.encode(y, terms))
+        data = TrainingSet(x, encoded, torch.from_numpy(bounds), len(inputs.scaled), origins=inputs.origins)
         seed = np.random.SeedSequence(options.random_state).generate_state(1).item()
         samples = read_representative(source, rows)
         if not samples[:, 0].all():

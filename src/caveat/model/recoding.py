@@ -44,7 +44,7 @@ class Recoding:
         if isinstance(network, Perceptrons):
             return self._perceptrons(network)
         if isinstance(network, SmallNetworks):
-            return self._small(network)
+            return None if network.screened else self._small(network)
         return (
             network
             if isinstance(network, GaussianProcesses) and len(self.matrix) == len(self.shift)

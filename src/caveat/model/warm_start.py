@@ -8,11 +8,11 @@ import torch
 from caveat.encoding.inputs import Cells, InputEncoder
 from caveat.encoding.targets import TargetEncoder
 from caveat.errors import CaveatWarning
-from caveat.methods.gp.target_transform import settle_transforms
 from caveat.model.preparation import Prepared, plan_task
 from caveat.model.recoding import Recoding
 from caveat.model.simulated import digest, row_keys
 from caveat.model.state import Model
+from caveat.model.target_scale import choose_logs
 from caveat.options import Options, for_each_target
 from caveat.training.network import Network
 
@@ -24,11 +24,12 @@ def warm_started(table: Prepared, previous: Model, options: Options) -> Prepared
         warnings.warn(message, CaveatWarning, stacklevel=3)
         return table
     targets, data, groups = table.targets, table.task.data, table.task.folds.groups
-    if previous.targets.names == targets.names and not targets.baseline:
+    same = previous.targets.names == targets.names and not targets.baseline
+    if same and (previous.targets.log != targets.log).any():
         asked = for_each_target(options.log_target, targets.names, "log_target")
-        log = settle_transforms(previous.targets.log, targets.log, asked, data.x, table.y, groups)
+        log = choose_logs(asked, data.x, data.origins, table.y, groups, previous.targets.log)
         if log != list(targets.log):
-            targets = TargetEncoder.fit(targets.names, table.y, data.x.numpy(), table.terms, [], log)
+            targets = TargetEncoder.fit(targets.names, table.y, table.terms, [], log)
             data = replace(data, y=torch.from_numpy(targets.encode(table.y, table.terms)))
     task = plan_task(data, table.designs, groups, table.samples, previous.simulated.seed)
     if previous.simulated.keeps_its_folds(task.folds):

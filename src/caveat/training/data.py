@@ -20,6 +20,8 @@ class TrainingSet:
     """How many of the inputs are numbers."""
     augment: Callable[[np.ndarray, np.random.Generator], TrainingSet] | None = None
     """Gives new rows to train on in place of those at some positions."""
+    origins: Tensor | None = None
+    """Where each column of `x` has its input's zero, which a power law needs; NaN where it has none."""
 
     @property
     def unaugmented(self) -> Self:

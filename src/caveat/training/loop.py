@@ -29,6 +29,10 @@ class Schedule:
     anneal: bool = True
     """If not, the learning rate is constant and the weights are not averaged."""
 
+    @property
+    def check_every(self) -> int:
+        return math.ceil(self.steps / self.checks)
+
 
 def train(
     network: Body,
@@ -53,7 +57,7 @@ def train(
     parameters = [tensor.requires_grad_() for tensor in network.trainable().values()]
     take_step = make_optimizer(schedule.optimizer, parameters)
     loss = LOSSES[schedule.loss] if isinstance(schedule.loss, str) else schedule.loss
-    check_every = math.ceil(schedule.steps / schedule.checks)
+    check_every = schedule.check_every
     history: list[tuple[int, float]] = []
     best, best_check, best_score = scored, 0, math.inf
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,6 +19,22 @@ ORDERS = torch.arange(1, ADDITIVE_TERMS, dtype=torch.float64)[:, None]
 FREQUENCIES = 0.8 * ORDERS
 PHASES = ((ORDERS.float() - 1) * math.pi / 2).double() + math.pi / 2
 """Of sines, which every ONNX runtime has in float64. Saved models rest on the rounding to float32."""
+
+
+class Embedded(NamedTuple):
+    """Points in the coordinates in which a kernel is isotropic. Each field is (..., rows, ·)."""
+
+    z: Tensor
+    norms: Tensor
+    """The squared lengths of `z`."""
+    features: Tensor | None
+    """Of the additive part, if there is one."""
+
+    @property
+    def variance(self) -> Tensor:
+        """The prior's. Those of the kernel's first two parts sum to one."""
+        ones = torch.ones_like(self.norms[..., 0])
+        return ones if self.features is None else ones + (self.features * self.features).sum(dim=-1)
 
 
 class Kernel:
@@ -44,72 +61,84 @@ class Kernel:
         self.rough_rate = 5**0.5 * hyperparameters[..., -2, None, None].exp()
         """The inverse length of the Matérn part over that of the squared exponential, times √5."""
         self.noise = (2 * hyperparameters[..., -1, None]).exp() + MIN_NOISE
+        # A part that is off in every member is not worked out.
+        self.has_additive = bool((log_amplitude > -OFF).any())
+        self.has_smooth = bool((hyperparameters[..., -3] < OFF).any())
 
-    @staticmethod
-    def start(inputs: int, family: str) -> tuple[Tensor, Tensor]:
-        """Initial hyperparameters, and which are free, for the family "smooth", "additive" or "matern"."""
-        additive, matern = family == "additive", family == "matern"
-        values = [
-            -0.5 * math.log(inputs),
-            0.0,
-            -2.0 if additive else -OFF,
-            OFF if matern else -1.0,
-            0.0,
-            -2.5,
-        ]
-        free = [True, not matern, additive, not matern, not matern, True]
-        counts = torch.tensor([inputs] * 3 + [1] * 3)
-        return torch.tensor(values).double().repeat_interleave(counts), torch.tensor(free).repeat_interleave(
-            counts
-        )
-
-    def embed(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Coordinates in which the kernel is isotropic, and the features of its additive part."""
+    def warp(self, x: Tensor) -> Tensor:
         # log(1 + bend·x) reaches the logarithm of any positive input.
         bent = self.bend * x
         curved = bent.clamp(*self.curved)
-        warped = (curved.log1p() + (bent - curved) / (1 + curved) - self.middle) / self.half_range
+        return (curved.log1p() + (bent - curved) / (1 + curved) - self.middle) / self.half_range
+
+    def features(self, warped: Tensor) -> Tensor:
+        """Of the additive part: (..., rows, terms, inputs)."""
         line = warped[..., None, :]
-        additive = torch.cat([line, (line * FREQUENCIES + PHASES).sin() / ORDERS], dim=-2) * self.amplitude
-        return warped * self.inverse_length, additive.flatten(-2)
+        return torch.cat([line, (line * FREQUENCIES + PHASES).sin() / ORDERS], dim=-2) * self.amplitude
 
-    def parts(self, z: Tensor, other: Tensor, norms: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
-        """Between embedded points: the squared exponential, the Matérn's scaled distance s, and exp(−s).
+    def embed(self, x: Tensor) -> Embedded:
+        return self.embed_warped(self.warp(x))
 
-        `norms` are the squared lengths of the points `z`, if they are at hand.
-        """
-        norms = (z * z).sum(-1, keepdim=True) if norms is None else norms
-        squared = norms + (other * other).sum(-1)[..., None, :]
-        # The floor keeps the square root's slope finite. Nothing changes a root or an exponential in place,
-        # as gradients need those.
-        squared = squared.sub_(z @ other.mT, alpha=2).clamp_(min=2.0**-120)
-        s = squared.mul(self.rough_rate.square()).sqrt_()
+    def embed_warped(self, warped: Tensor) -> Embedded:
+        z = warped * self.inverse_length
+        features = self.features(warped).flatten(-2) if self.has_additive else None
+        return Embedded(z, (z * z).sum(-1, keepdim=True), features)
+
+    def parts(self, points: Embedded, others: Embedded) -> tuple[Tensor | None, Tensor, Tensor]:
+        """The squared exponential, the Matérn's scaled distance s, and its variance times exp(−s)."""
+        ones, other_ones = torch.ones_like(points.norms), torch.ones_like(others.norms)
+        left = torch.cat([points.z, points.norms, ones], dim=-1)
+        right = torch.cat([others.z, -0.5 * other_ones, -0.5 * others.norms], dim=-1)
+        # Minus half the squared distance. The ceiling keeps the square root's slope finite. Nothing changes a
+        # root or an exponential in place, as gradients need those.
+        exponent = (left @ right.mT).clamp_(max=-(2.0**-121))
+        s = exponent.mul(-2 * self.rough_rate.square()).sqrt_()
         # Denormal results are a hundred times slower to work with.
-        smooth = squared.mul_(-0.5).clamp_(min=-100).add_(self.smooth_variance.log()).exp_()
-        return smooth, s, s.neg().clamp_(min=-100).exp_()
+        decay = (self.rough_variance.log() - s).clamp_(min=-100).exp_()
+        if not self.has_smooth:
+            return None, s, decay
+        return exponent.add_(self.smooth_variance.log()).clamp_(min=-100).exp_(), s, decay
 
-    def rough(self, s: Tensor, decay: Tensor) -> Tensor:
-        return s.div(3).add_(1).mul_(s).add_(1).mul_(decay).mul_(self.rough_variance)
+    @staticmethod
+    def rough(s: Tensor, decay: Tensor) -> Tensor:
+        return s.add(3).mul_(s).div_(3).add_(1).mul_(decay)
 
-    def between(
-        self,
-        z: Tensor,
-        features: Tensor,
-        other_z: Tensor,
-        other_features: Tensor,
-        norms: Tensor | None = None,
-    ) -> Tensor:
-        """The covariance of two sets of embedded points."""
-        smooth, s, decay = self.parts(z, other_z, norms)
-        return self.rough(s, decay).add_(smooth).add_(features @ other_features.mT)
+    def between(self, points: Embedded, others: Embedded) -> Tensor:
+        """The covariance of two sets of points."""
+        smooth, s, decay = self.parts(points, others)
+        covariance = self.rough(s, decay) if smooth is None else self.rough(s, decay).add_(smooth)
+        if points.features is None or others.features is None:
+            return covariance
+        return covariance.add_(points.features @ others.features.mT)
 
     def __call__(self, x: Tensor, other: Tensor) -> Tensor:
-        return self.between(*self.embed(x), *self.embed(other))
+        return self.between(self.embed(x), self.embed(other))
 
     def paired(self, x: Tensor, other: Tensor) -> Tensor:
         """The covariance of each row of `x` with the same row of `other`: (..., rows)."""
         by_row = Kernel(self.hyperparameters[..., None, :], self.curved_past)
         return by_row(x[:, None], other[:, None])[..., 0, 0]
+
+
+def of_inputs(hyperparameters: Tensor, columns: Tensor) -> Tensor:
+    """Those that a kernel of only these inputs has."""
+    return hyperparameters[..., _places(columns, hyperparameters.shape[-1] // 3 - 1)]
+
+
+def among_inputs(hyperparameters: Tensor, columns: Tensor, inputs: int) -> Tensor:
+    """Undoes `of_inputs`, with the other inputs off."""
+    off = torch.tensor([-OFF, 0, -OFF, 0]).double().repeat_interleave(torch.tensor([inputs] * 3 + [3]))
+    whole = off.repeat(*hyperparameters.shape[:-1], 1)
+    whole[..., _places(columns, inputs)] = hyperparameters
+    return whole
+
+
+def _places(columns: Tensor, inputs: int) -> Tensor:
+    return torch.cat([columns, inputs + columns, 2 * inputs + columns, 3 * inputs + torch.arange(3)])
+
+
+def to_unit(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    return (2 * x.double() - low - high) / torch.where(high > low, high - low, 2.0)
 
 
 def factorise(covariance: Tensor, noise: Tensor, used: Tensor) -> Tensor:

@@ -1,124 +1,150 @@
-"""Gaussian processes: their kernels' hyperparameters, and honest predictions of their own training rows."""
-
-import math
+"""Gaussian processes of one family, and honest predictions of their own training rows."""
 
 import numpy as np
 import torch
-from scipy.cluster.hierarchy import fcluster, linkage
 from torch import Tensor
 
-from caveat._util.rows import distinct_rows
 from caveat.io.progress import Advance, part
-from caveat.methods.gp.kernel import CURVED_PAST, Kernel
-from caveat.methods.gp.likelihood import fit_kernels
-from caveat.methods.gp.network import GaussianProcesses, to_unit
-from caveat.methods.learner import Cut, Fitted, Task
+from caveat.methods.gp.families import Family
+from caveat.methods.gp.inducing import VARIANCE_ROWS, condense
+from caveat.methods.gp.kernel import CURVED_PAST, OFF, Kernel, of_inputs
+from caveat.methods.gp.network import GaussianProcesses
+from caveat.methods.gp.selection import FEW_ROWS, MAX_SEARCH_ROWS, KernelSelection
+from caveat.methods.learner import Cut, Fitted
 from caveat.methods.pooled import Pooled
+from caveat.methods.race import Outrun, Race
 from caveat.training.network import Members
-from caveat.training.streams import Stream
 
-FEW_ROWS = 300
-"""Up to here, hyperparameters can overfit, so each fold has its own. Larger tables begin on this many."""
-MAX_SEARCH_ROWS = 1000
-MAX_KERNELS = 6
-SEARCH_STEPS = 50
-LABELS = {"smooth": "Gaussian process", "matern": "Matérn process", "additive": "additive process"}
-
-
-def share_kernels(y: np.ndarray) -> np.ndarray:
-    """Numbers the sets of targets that share a kernel: correlated ones, known on the same rows."""
-    kernel_of = np.zeros(y.shape[1], int)
-    patterns = distinct_rows(np.isnan(y).T) if y.shape[1] > 1 else kernel_of.copy()
-    for pattern in range(patterns.max() + 1):
-        targets = np.flatnonzero(patterns == pattern)
-        clusters = np.arange(len(targets))
-        if len(targets) > MAX_KERNELS:
-            tree = linkage(np.nan_to_num(y[:, targets]).T, "ward")
-            clusters = fcluster(tree, MAX_KERNELS, "maxclust") - 1
-        kernel_of[targets] = pattern * y.shape[1] + clusters
-    return np.unique(kernel_of, return_inverse=True)[1]
+INDUCING_POINTS = 1024
+MAX_STORED_ROWS = 8000
+"""Of all kernels together."""
+MAX_ROWS = 16_000
+"""That the inducing points of all kernels are fitted to, if the held-out rows are not more."""
+FOLDS_ANSWER_UP_TO = 128
+"""Rows. With more, the folds' kernels differ too little to be worth their cost in each prediction."""
 
 
 class GaussianProcessLearner:
-    def __init__(self, task: Task, kernel_of: np.ndarray, family: str, steps: int | None) -> None:
-        self.task, self.family, self.label = task, family, LABELS[family]
-        self.steps = min(SEARCH_STEPS, steps or SEARCH_STEPS)
-        self.x, self.y = task.data.x.double(), task.data.y.double()
-        self.low, self.high = self.x.amin(dim=0), self.x.amax(dim=0)
-        self.kernel_of = torch.from_numpy(kernel_of)
-        self.rows = np.flatnonzero(task.distinct)
-        previous = task.previous.get(self.label)
-        self.previous = previous if isinstance(previous, GaussianProcesses) else None
-        self.cost = (kernel_of.max() + 1) * np.interp(
-            len(self.rows), [50, FEW_ROWS, MAX_SEARCH_ROWS], [0.2, 1, 2]
-        )
+    def __init__(self, selection: KernelSelection, family: Family) -> None:
+        self.selection, self.task, self.family, self.label = selection, selection.task, family, family.label
+        self.kernels, self.rows = range(len(selection.rows)), np.flatnonzero(self.task.distinct)
+        by_size = np.interp(len(self.rows), [50, FEW_ROWS, MAX_SEARCH_ROWS, MAX_ROWS], [0.2, 1, 2, 4])
+        self.cost = len(self.kernels) * by_size / len(selection.families)
 
-    def fit(self, advance: Advance) -> Fitted:
-        task, rows = self.task, self.rows
-        few = len(rows) <= FEW_ROWS
+    def fit(self, advance: Advance, race: Race) -> Fitted:
+        selection = self.selection
+        if self.family not in selection.finalists(part(advance, 0.5)):
+            raise Outrun
+        share = part(advance, 0.5 / len(self.kernels))
+        found = torch.stack([selection.of_all_rows(self.family, kernel, share) for kernel in self.kernels])
+        if not selection.few:
+            self._adopt(found)
+            return self._with_shared_kernel()
+        previous = self.task.previous.get(self.label)
         # Keeping the number of members keeps every row in its fold.
-        kept = self.previous.hyperparameters.shape[1] - 1 if self.previous else 0
-        folds = kept or (8 if len(rows) <= 100 else 4)
-        left_out = task.folds.left_out(folds, repeats=1) if few else np.empty((0, len(self.x)), bool)
-        used = np.vstack([np.ones(len(self.x), bool), ~left_out])[:, rows]
-        self.hyperparameters = self._search(torch.from_numpy(used), advance)
-        network = self._condition(rows, self.hyperparameters)
-
-        groups = torch.from_numpy(task.folds.groups[rows])
-        members = network.merge([posterior.leave_out(groups) for posterior in network.posteriors])
-        asked = task.folds.rows
-        position = np.searchsorted(rows, task.originals[asked])
-        member = 1 + left_out[:, asked].argmax(axis=0) if few else np.zeros(len(asked), int)
-        mean, noise, variance = (field[member, position] for field in members)
-        if not few:
-            # The kernel saw these rows. As in Akaike's criterion, each length flatters the error by 1/rows.
-            mean += (mean - self.y[asked]) * self.x.shape[1] / len(rows)
-        by_all = Pooled.of(Members(*(field[:, position] for field in members))) if few else None
-        return Fitted(
-            network, Pooled.of(Members(mean[None], noise[None], variance[None])), 0.0, by_all=by_all
-        )
+        kept = previous.hyperparameters.shape[1] - 1 if isinstance(previous, GaussianProcesses) else 0
+        left_out = self.task.folds.left_out(kept or (8 if len(self.rows) <= 64 else 4), repeats=1)
+        folds = [selection.of_folds(self.family, kernel, left_out, share) for kernel in self.kernels]
+        self._adopt(torch.cat([found, torch.stack(folds)], dim=1))
+        return self._with_folds(left_out)
 
     def rehearse(self, cuts: list[Cut], thorough: bool, advance: Advance) -> Pooled:
-        pieces = []
+        pieces, limit = [], INDUCING_POINTS * (2 if thorough else 1)
         for cut in cuts:
-            network = self._condition(cut.train[self.task.distinct[cut.train]], self.hyperparameters[:, :1])
-            pieces.append(Pooled.of(network(self.x[cut.test])))
+            kept = np.zeros(len(self.task.distinct), bool)
+            kept[cut.train] = True
+            rows = np.unique(np.concatenate([rows[kept[rows]][:limit] for rows in self.selection.rows]))
+            pieces.append(Pooled.of(self._condition(rows, members=1)(self.task.data.x[cut.test])))
             advance(1 / len(cuts))
         return Pooled.join(pieces)
 
-    def _condition(self, rows: np.ndarray, hyperparameters: Tensor) -> GaussianProcesses:
-        curved_past = torch.tensor(CURVED_PAST, dtype=torch.float64)
-        state = {"low": self.low, "high": self.high, "kernel_of": self.kernel_of, "curved_past": curved_past}
-        return GaussianProcesses(
-            {"x": self.x[rows], "y": self.y[rows], "hyperparameters": hyperparameters, **state}
+    def _adopt(self, hyperparameters: Tensor) -> None:
+        """Without the inputs that are off in every member."""
+        lengths = hyperparameters[..., : len(self.selection.low)].amax(dim=(0, 1))
+        self.columns = (
+            (lengths > -OFF).nonzero()[:, 0] if lengths.max() > -OFF else torch.arange(len(lengths))
+        )
+        self.hyperparameters = of_inputs(hyperparameters, self.columns)
+
+    def _with_folds(self, left_out: np.ndarray) -> Fitted:
+        """Each row is predicted with the kernel that was found without its fold."""
+        network, asked = self._condition(self.rows), self.task.folds.rows
+        members, position = self._leave_out(network), np.searchsorted(self.rows, self.task.originals[asked])
+        member = 1 + left_out[:, asked].argmax(axis=0)
+        held_out = Pooled.of(Members(*(field[member, position][None] for field in members)))
+        answering = None if len(self.rows) <= FOLDS_ANSWER_UP_TO else 1
+        by_all = Pooled.of(Members(*(field[:answering, position] for field in members)))
+        return Fitted(
+            self._condition(self.rows, answering) if answering else network, held_out, 0.0, by_all=by_all
         )
 
-    def _search(self, used: Tensor, advance: Advance) -> Tensor:
-        """(kernels, members, hyperparameters), for members that each use some of the distinct rows."""
-        x, y = to_unit(self.x[self.rows], self.low, self.high), self.y[self.rows]
-        start, free = Kernel.start(x.shape[1], self.family)
-        order = torch.from_numpy(self.task.rng(Stream.KERNEL_SEARCH).permutation(len(x)))
-        stages = {FEW_ROWS: self.steps}
-        if len(x) > FEW_ROWS:
-            stages[MAX_SEARCH_ROWS] = math.ceil(self.steps / 2)
-        kernels = self.kernel_of.unique()
-        share = part(advance, 1 / len(kernels) / len(stages))
-        found = []
-        for kernel in kernels:
-            values = y[:, self.kernel_of == kernel]
-            known = order[~values[order, 0].isnan()]
-            earlier = self._earlier(kernel, len(used))
-            hyperparameters = start.expand(len(used), -1) if earlier is None else earlier
-            for count, steps in stages.items():
-                rows = known[:count]
-                hyperparameters = fit_kernels(
-                    hyperparameters, free, x[rows], values[None, rows], used[:, rows], steps, share
-                )
-            found.append(hyperparameters)
-        return torch.stack(found)
+    def _with_shared_kernel(self) -> Fitted:
+        asked = self.task.originals[self.task.folds.rows]
+        if len(self.rows) <= VARIANCE_ROWS:
+            network = self._condition(self.rows)
+            members = Members(
+                *(field[:, np.searchsorted(self.rows, asked)] for field in self._leave_out(network))
+            )
+        else:
+            network, members = self._condense(asked)
+        # The search saw these rows. As in Akaike's criterion, each length flatters their error by 1/rows.
+        flattered = torch.zeros_like(members.mean[0])
+        for kernel, rows in enumerate(self.selection.rows):
+            lengths = (self.hyperparameters[kernel, 0, : len(self.columns)] > -OFF).sum()
+            seen = torch.from_numpy(np.isin(asked, rows[:MAX_SEARCH_ROWS]))[:, None]
+            flattered += (seen & (network.kernel_of == kernel)) * lengths / min(len(rows), MAX_SEARCH_ROWS)
+        mean = members.mean + (members.mean - self.task.data.y[asked]) * flattered
+        return Fitted(network, Pooled.of(members._replace(mean=mean)), 0.0)
 
-    def _earlier(self, kernel: Tensor, members: int) -> Tensor | None:
-        """The last fit's values for the kernel's first target. The first member always sees every row."""
-        if self.previous is None or members not in (1, self.previous.hyperparameters.shape[1]):
-            return None
-        return self.previous.hyperparameters[self.previous.kernel_of[self.kernel_of == kernel][0], :members]
+    def _leave_out(self, network: GaussianProcesses) -> Members:
+        groups = torch.from_numpy(self.task.folds.groups[self.rows])
+        return network.merge([posterior.leave_out(groups) for posterior in network.posteriors])
+
+    def _condense(self, asked: np.ndarray) -> tuple[GaussianProcesses, Members]:
+        """Each kernel has inducing points of its own, at which the other kernels' targets are not known."""
+        data, count = self.task.data, len(self.kernels)
+        points, values, held_out, exponents = [], [], [], []
+        gains = torch.ones(data.y.shape[1], dtype=torch.float64)
+        for kernel, rows in enumerate(self.selection.rows):
+            wanted, own = np.isin(rows, asked), self.selection.kernel_of == kernel
+            rows = rows[wanted | (np.cumsum(~wanted) <= MAX_ROWS / count - wanted.sum())]
+            x, y = self.selection.table(kernel, rows)
+            groups, limit = torch.from_numpy(self.task.folds.groups[rows]), MAX_STORED_ROWS // count
+            found = condense(
+                Kernel(self.hyperparameters[kernel]),
+                x[:, self.columns],
+                y,
+                groups,
+                min(limit, INDUCING_POINTS),
+            )
+            points.append(rows[found.rows.numpy()])
+            values.append(y.new_full((len(found.rows), len(own)), torch.nan))
+            values[-1][:, own], gains[own] = found.y, found.gain
+            exponents.append(found.exponent)
+            # A row at which the kernel's targets are not known gets NaN.
+            position = np.full(len(data.y), len(rows))
+            position[rows] = np.arange(len(rows))
+            padded = (torch.cat([field, torch.nan * field[:, :1]], dim=1) for field in found.held_out)
+            held_out.append(Members(*(field[:, position[asked]] for field in padded)))
+        network = self._condition(np.concatenate(points))
+        network.y, network.gains, network.exponents = torch.cat(values), gains, gains.new_tensor(exponents)
+        network.variance_rows = torch.full((count,), VARIANCE_ROWS)
+        return network, network.merge(held_out)
+
+    def _condition(self, rows: np.ndarray, members: int | None = None) -> GaussianProcesses:
+        data, selection, count = self.task.data, self.selection, len(self.kernels)
+        return GaussianProcesses(
+            {
+                "columns": self.columns,
+                "x": data.x[rows][:, self.columns].double(),
+                "y": data.y[rows].double(),
+                "low": selection.low[self.columns],
+                "high": selection.high[self.columns],
+                "hyperparameters": self.hyperparameters[:, :members].contiguous(),
+                "kernel_of": selection.kernel_of,
+                "curved_past": torch.tensor(CURVED_PAST, dtype=torch.float64),
+                "variance_rows": torch.full((count,), len(rows)),
+                "exponents": torch.ones(count, dtype=torch.float64),
+                "gains": torch.ones(data.y.shape[1], dtype=torch.float64),
+            }
+        )

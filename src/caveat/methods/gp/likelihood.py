@@ -1,95 +1,92 @@
-"""Fits the kernels of a batch of Gaussian processes by their marginal likelihood."""
+"""The marginal likelihood of a batch of Gaussian processes, and its gradient."""
+
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
-from torch.optim.rprop import rprop
 
-from caveat.io.progress import Advance
-from caveat.methods.gp.kernel import OFF, Kernel, factorise
-
-EARLY_LIMIT = 4.0
-FIRST_STEP = 0.2
+from caveat.methods.gp.kernel import FREQUENCIES, MAX_LOG_WARP, ORDERS, PHASES, Kernel, factorise
 
 
-def fit_kernels(
-    hyperparameters: Tensor, free: Tensor, x: Tensor, y: Tensor, used: Tensor, steps: int, advance: Advance
-) -> Tensor:
-    """Improves the `free` ones of a batch of `hyperparameters`, on the `used` rows of each `y`.
+class Sample(NamedTuple):
+    """The rows of each member of a batch. An axis of members may have length one."""
 
-    `y` is (batch, rows, targets), and `used` (batch, rows).
+    x: Tensor
+    """(members, rows, inputs), from −1 to 1."""
+    y: Tensor
+    """(members, rows, targets). Targets that share a kernel are strongly correlated, and count as one."""
+    used: Tensor
+    """(members, rows); false for padding."""
 
-    Rprop looks only at the sign of each derivative, so the batch's problems do not affect one another,
-    and the round-off of a nearly singular kernel does no harm.
-    """
-    hyperparameters = hyperparameters.clone()
-    state = (
-        [torch.zeros_like(hyperparameters)],
-        [torch.full_like(hyperparameters, FIRST_STEP)],
-        [torch.zeros(())],
-    )
-    for step in range(steps):
-        # An input or a part that is switched off has no gradient, so it may go only once the rest settles.
-        limit = EARLY_LIMIT + (OFF - EARLY_LIMIT) * (step / steps) ** 3
-        hyperparameters[..., :-1] = torch.where(free, hyperparameters.clamp(-limit, limit), hyperparameters)[
-            ..., :-1
-        ]
-        trial = hyperparameters.clone().requires_grad_()
-        kernel = Kernel(torch.where(free, trial, hyperparameters))
-        gradient = torch.autograd.grad(likelihood_surrogate(kernel, x, y, used) + _prior(kernel), trial)
-        rprop(
-            [hyperparameters],
-            [*gradient],
-            *state,
-            step_size_min=1e-3,
-            step_size_max=0.7,
-            etaminus=0.5,
-            etaplus=1.2,
+    @classmethod
+    def whole(cls, x: Tensor, y: Tensor) -> Self:
+        return cls(x[None], y[None], torch.ones(1, len(x), dtype=torch.bool))
+
+    def first(self, rows: int) -> Sample:
+        return Sample(*(field[:, :rows] for field in self))
+
+
+class Solved(NamedTuple):
+    cost: Tensor
+    """Each member's negative log marginal likelihood, with the signal variance σ² at its optimum."""
+    factor: Tensor
+    alpha: Tensor
+    """K⁻¹ y / σ, over the root of the number of targets."""
+
+
+def solve(covariance: Tensor, noise: Tensor, sample: Sample) -> Solved:
+    """Overwrites `covariance`."""
+    factor, y = factorise(covariance, noise, sample.used), sample.y * sample.used[..., None]
+    alpha, rows = torch.cholesky_solve(y, factor), sample.used.sum(dim=1)
+    signal = ((y * alpha).sum(dim=1, keepdim=True) / rows[:, None, None]).clamp_(min=1e-200)
+    cost = factor.diagonal(dim1=1, dim2=2).log().sum(dim=1) + rows / 2 * signal.log().mean(dim=(1, 2))
+    return Solved(cost, factor, alpha * (signal * y.shape[2]).rsqrt())
+
+
+def solve_kernel(kernel: Kernel, sample: Sample) -> Solved:
+    points = kernel.embed(sample.x)
+    return solve(kernel.between(points, points), kernel.noise, sample)
+
+
+def cost_and_gradient(kernel: Kernel, sample: Sample) -> tuple[Tensor, Tensor]:
+    """The gradient is Σ W ∘ ∂K / 2, with W = K⁻¹ − ααᵀ. Automatic differentiation takes twice as long."""
+    warped = kernel.warp(sample.x)
+    points = kernel.embed_warped(warped)
+    smooth, s, decay = kernel.parts(points, points)
+    rough = kernel.rough(s, decay)
+    covariance = rough.clone() if smooth is None else rough + smooth
+    if points.features is not None:
+        covariance.baddbmm_(points.features, points.features.mT)
+    cost, factor, alpha = solve(covariance, kernel.noise, sample)
+    # The inverse is symmetric, and LAPACK leaves it in column order.
+    weight = torch.cholesky_inverse(factor).mT.baddbmm_(alpha, alpha.mT, alpha=-1)
+    diagonal = weight.diagonal(dim1=1, dim2=2).mul_(sample.used)
+
+    def total(pairs: Tensor) -> Tensor:
+        return pairs.sum(dim=(1, 2), keepdim=True)
+
+    by_noise = diagonal.sum(dim=1)[:, None, None] * (2 * kernel.hyperparameters[:, -1, None, None]).exp()
+    by_share = total(rough.mul_(weight)) * kernel.smooth_variance
+    # The Matérn part falls with the squared distance by rate² · (1 + s) · decay / 6.
+    slope = decay.addcmul_(decay, s).mul_(weight)
+    by_rate = total(s.square_().mul_(slope)) / -6
+    slope.mul_(kernel.rough_rate.square() / 3)
+    if smooth is not None:
+        by_share -= total(smooth.mul_(weight)) * kernel.rough_variance
+        slope.add_(smooth)
+    by_z = slope @ points.z - slope.sum(dim=2, keepdim=True) * points.z
+    by_warped, by_amplitude = by_z * kernel.inverse_length, torch.zeros_like(kernel.inverse_length)
+    if points.features is not None:
+        by_features = (weight @ points.features).unflatten(2, (-1, warped.shape[2]))
+        by_amplitude = (
+            (by_features.flatten(2) * points.features).view_as(by_features).sum(dim=(1, 2))[:, None]
         )
-        hyperparameters.clamp_(-OFF, OFF)
-        advance(1 / steps)
-    return hyperparameters
-
-
-def _prior(kernel: Kernel) -> Tensor:
-    """Few inputs matter, and warps are mild, unless the data say otherwise."""
-    log_inverse_length, warp, log_amplitude = kernel.per_input
-    sparsity = (log_inverse_length.exp() + log_amplitude.exp()).sum()
-    return sparsity + 8 * warp.square().sum() + 0.5 * kernel.rough_rate.div(5**0.5).log().square().sum()
-
-
-def likelihood_surrogate(kernel: Kernel, x: Tensor, y: Tensor, used: Tensor) -> Tensor:
-    """A number with the gradient of the negative log marginal likelihood, though not its value.
-
-    That gradient is Σ W ∘ ∂K, with W = (K⁻¹ − ααᵀ/σ²)/2 and the signal variance σ² at its optimum.
-    Summing over the pairs of rows here leaves only arrays of one entry a row to automatic
-    differentiation. A column of zeros in `y` is padding. Targets that share a kernel are strongly
-    correlated, so together they count as one.
-    """
-    z, features = kernel.embed(x)
-    with torch.no_grad():
-        smooth, s, decay = kernel.parts(z, z)
-        rough = kernel.rough(s, decay)
-        factor = factorise((features @ features.mT).add_(smooth).add_(rough), kernel.noise, used)
-        y = y * used[..., None]
-        alpha = torch.cholesky_solve(y, factor)
-        signal = (y * alpha).sum(dim=1, keepdim=True) / used.sum(dim=1)[:, None, None]
-        alpha *= (signal * (signal > 0).sum(dim=2, keepdim=True)).clamp(min=1e-200).rsqrt()
-        # The inverse is symmetric, and LAPACK leaves it in column order.
-        weight = torch.cholesky_inverse(factor).mT.baddbmm_(alpha, alpha.mT, beta=0.5, alpha=-0.5)
-        weight.diagonal(dim1=1, dim2=2).mul_(used)
-        by_rough = rough.mul_(weight).sum(dim=(1, 2), keepdim=True)
-        by_smooth = smooth.mul_(weight).sum(dim=(1, 2), keepdim=True)
-        # Derivatives of the Matérn part with respect to the squared distance, and to its rate.
-        slope = decay.addcmul_(decay, s).mul_(weight).mul_(-kernel.rough_variance / 3)
-        by_rate = (slope * s).mul_(s).sum(dim=(1, 2), keepdim=True)
-        slope.mul_(kernel.rough_rate.square() / 2).sub_(smooth, alpha=0.5)
-        by_z = 4 * (slope.sum(dim=2, keepdim=True) * z - slope @ z)
-        by_features = 2 * weight @ features
-        by_noise = weight.diagonal(dim1=1, dim2=2).sum(dim=1, keepdim=True)
-    return (
-        (by_z * z).sum()
-        + (by_features * features).sum()
-        + (by_noise * kernel.noise).sum()
-        + (by_smooth * kernel.smooth_variance.log() + by_rough * kernel.rough_variance.log()).sum()
-        + (by_rate * kernel.rough_rate.log()).sum()
-    )
+        rates = (warped[:, :, None] * FREQUENCIES + PHASES).cos_().mul_(FREQUENCIES / ORDERS)
+        by_warped += (by_features[:, :, 0] + (by_features[:, :, 1:] * rates).sum(dim=2)) * kernel.amplitude[
+            :, 0
+        ]
+    # Within the data a warp of w is log(cosh w + x sinh w) / w.
+    bending = ((kernel.bend + sample.x) / (1 + kernel.bend * sample.x) - warped) / kernel.half_range
+    by_warp = (by_warped * bending).sum(dim=1, keepdim=True) * (kernel.per_input[1].abs() <= MAX_LOG_WARP)
+    by_length = (by_z * points.z).sum(dim=1, keepdim=True)
+    return cost, torch.cat([by_length, by_warp, by_amplitude, by_share, by_rate, by_noise], dim=2)[:, 0]

@@ -10,6 +10,7 @@ from caveat.io.progress import Advance, part
 from caveat.methods.learner import AskedRows, Cut, Fitted, Task, cut_masks
 from caveat.methods.mlp.network import Perceptrons
 from caveat.methods.pooled import Pooled
+from caveat.methods.race import Outrun, Race, is_hopeless
 from caveat.training.body import Body
 from caveat.training.loop import Schedule, train
 from caveat.training.losses import residual, stopping_score
@@ -23,6 +24,7 @@ PRECISE = 0.03
 """A pilot's error, in units of the target's spread."""
 REHEARSAL_WIDTH = 32
 CURVE_ROWS = 500
+ALLOWED_LAGS = {0.1: 30.0, 0.5: 10.0}
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class PerceptronLearner:
         )
         self.cost = self.schedule.steps * self.width * self.schedule.batch_size / 1.3e6
 
-    def fit(self, advance: Advance) -> Fitted:
+    def fit(self, advance: Advance, race: Race) -> Fitted:
         left_out = self.task.folds.left_out(self.fold_count, repeats=2)
         if len(self.task.data.y) > PILOT_ABOVE_ROWS and self.frequencies:
             self._pilot(left_out[:2], part(advance, PILOT_SHARE))
@@ -79,7 +81,7 @@ class PerceptronLearner:
         network = self._initial(len(left_out), self.width, rng)
         warm = self._resume(network)
         held_out, history, curve = self._train_and_score(
-            network, left_out, self.task.folds.rows, self.schedule, rng, advance
+            network, left_out, self.task.folds.rows, self.schedule, rng, advance, race
         )
         # Rehearsals start afresh, since the earlier weights saw the rows that they remove.
         self.best_step = self.schedule.steps if warm else min(history, key=lambda check: check[1])[0]
@@ -109,7 +111,9 @@ class PerceptronLearner:
             self.frequencies = frequencies
             rng = self.task.rng(Stream.MLP)
             network = self._initial(len(left_out), self.width, rng)
-            history = self._train_and_score(network, left_out, rows, schedule, rng, part(advance, 0.5))[1]
+            history = self._train_and_score(
+                network, left_out, rows, schedule, rng, part(advance, 0.5), Race()
+            )[1]
             scores[frequencies] = min(score for _, score in history)
         self.frequencies = min(scores, key=scores.__getitem__)
         if scores[self.frequencies] < math.log(PRECISE) and self.settings.steps is None:
@@ -125,6 +129,7 @@ class PerceptronLearner:
         schedule: Schedule,
         rng: np.random.Generator,
         advance: Advance,
+        race: Race,
     ) -> tuple[Pooled, list[tuple[int, float]], np.ndarray]:
         sample = self.task.data.rows(rows)
         asked = AskedRows(sample.x, left_out[:, rows])
@@ -132,18 +137,24 @@ class PerceptronLearner:
         # The first two members that trained on each row, to match the two that left it out.
         trained, known = ~left_out[:, seen], self.task.data.rows(seen)
         recalled = AskedRows(known.x, trained & (trained.cumsum(axis=0) <= 2))
-        errors = []
+        errors, lags = [], []
+
+        def curve() -> np.ndarray:
+            steps = np.minimum(schedule.check_every * np.arange(1, len(errors) + 1), schedule.steps)
+            epochs = steps * schedule.batch_size / np.mean(np.count_nonzero(~left_out, axis=1))
+            return np.column_stack([steps, epochs, errors])
 
         def score(members: Body) -> float:
             error = residual(asked.predict(members).mean, sample.y, sample.censored)
             misfit = residual(recalled.predict(members).mean, known.y, known.censored)
             errors.append([float(each.square().nanmean().sqrt()) for each in (misfit, error)])
+            lags.append(float(race.lag(error).min()))
+            if is_hopeless(min(lags), len(errors) * schedule.check_every / schedule.steps, ALLOWED_LAGS):
+                raise Outrun(curve())
             return stopping_score(error)
 
         history = train(network, self.task.data, torch.from_numpy(~left_out), schedule, rng, score, advance)
-        steps = np.array([step for step, _ in history])
-        epochs = steps * schedule.batch_size / np.mean(np.count_nonzero(~left_out, axis=1))
-        return asked.predict(network), history, np.column_stack([steps, epochs, errors])
+        return asked.predict(network), history, curve()
 
     def _resume(self, network: Perceptrons) -> bool:
         """Gives each member the weights of the one that left out the same fold, if they fit."""

@@ -17,6 +17,7 @@ from caveat.methods.published.architecture import Architecture, Supplied
 from caveat.methods.published.custom import Custom
 from caveat.methods.published.resampling import MEMBERS
 from caveat.methods.published.watch import ErrorCurve
+from caveat.methods.race import Race
 from caveat.methods.recipe import DROPPED, Recipe
 from caveat.methods.sampling import Sampling
 from caveat.training.body import Body
@@ -65,7 +66,7 @@ class PublishedLearner:
             parts.append(f"{len(curvature.root):,} of {weights:,} weights")
         return "; ".join(parts)
 
-    def fit(self, advance: Advance) -> Fitted:
+    def fit(self, advance: Advance, race: Race) -> Fitted:
         recipe, curve = self.recipe, None
         searching = 0.0 if not recipe.dropout_search else 1.0 if recipe.trained else 0.4
         if not recipe.trained:

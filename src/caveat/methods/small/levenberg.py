@@ -1,5 +1,6 @@
 """Levenberg–Marquardt for a batch of small networks, with weight priors set by the evidence (MacKay)."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -33,10 +34,12 @@ def fit_weights(
     steps: int,
     advance: Advance,
     warm: bool = False,
+    gives_up: Callable[[float, Tensor], bool] | None = None,
 ) -> Solution:
     """Minimises |y − f|² + Σ ridge · weight² for each member, over its `used` rows.
 
     `x` is (members, rows, inputs); `y` and `used` are (members, rows). `warm` weights come from a fit.
+    `gives_up` is shown the share of the steps that is done, and the weights, every few steps.
     """
     used = used.double()
     groups = torch.nn.functional.one_hot(layout.prior_groups()).to(weights)
@@ -64,7 +67,7 @@ def fit_weights(
             determined = ((1 - variances * (ridge @ groups.T)).clamp(0, 1) @ groups).clamp(min=1e-3)
             freedom = (used.sum(dim=1) - determined.sum(dim=1)).clamp(min=1)
             noise = residual.square().sum(dim=1) / freedom
-            if step == steps:
+            if step == steps or (gives_up is not None and gives_up(step / steps, weights)):
                 break
             wanted = noise[:, None] * determined / (weights.square() @ groups + 1e-30)
             ridge = wanted.clamp(ridge / 4, ridge * 4).clamp(*RIDGE_LIMITS)

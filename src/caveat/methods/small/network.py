@@ -110,13 +110,32 @@ class SmallNetworks(Network):
 
     A variance costs a hundred times what a mean does, so a fitted model keeps it for its first members only.
     """
+    columns: Tensor
+    """(targets, members, inputs): the encoded inputs that each member reads. Empty if all read all."""
 
     @classmethod
-    def of(cls, layout: Layout, weights: Tensor, noise: Tensor, curvature: Tensor) -> Self:
+    def of(
+        cls, layout: Layout, weights: Tensor, noise: Tensor, curvature: Tensor, columns: Tensor | None = None
+    ) -> Self:
         """From each member's Cholesky factor L, where the weights' covariance matrix is noise · (L Lᵀ)⁻¹."""
         identity = torch.eye(layout.size, dtype=torch.float64)
         root = torch.linalg.solve_triangular(curvature, identity, upper=False) * noise.sqrt()[..., None, None]
-        return cls({"sizes": torch.tensor(astuple(layout)), "weights": weights, "noise": noise, "root": root})
+        state = {"sizes": torch.tensor(astuple(layout)), "weights": weights, "noise": noise, "root": root}
+        return cls(state | {"columns": torch.empty(0, dtype=torch.int64) if columns is None else columns})
+
+    @property
+    def screened(self) -> bool:
+        return self.columns.numel() > 0
+
+    def inputs(self, x: Tensor, members: int) -> Tensor:
+        """As each target's first `members` read them: (targets · members, rows, inputs), or one for all."""
+        x = x.double() if x.ndim == 2 else x.double().repeat(len(self.weights), 1, 1)
+        if not self.screened:
+            return x
+        columns = self.columns[:, :members].flatten(0, 1)
+        if x.ndim == 3:
+            return x.take_along_dim(columns[:, None], dim=2)
+        return x.T.index_select(0, columns.flatten()).unflatten(0, columns.shape).mT
 
     def forward(self, x: Tensor) -> Members:
         # A member's own rows are few, and do not lie along the first axis.
@@ -139,12 +158,13 @@ class SmallNetworks(Network):
         return mean, variance.mean(dim=0, keepdim=True) if len(variance) < len(mean) else variance
 
     def _means(self, x: Tensor) -> Tensor:
-        return self._by_target(_forward(self._layers(self.weights.shape[1]), self._for_all(x))[0])
+        members = self.weights.shape[1]
+        return self._by_target(_forward(self._layers(members), self.inputs(x, members))[0])
 
     def _whitened(self, x: Tensor) -> Tensor:
         """`root` times the Jacobian, built as in `Layout.linearise` but so that it has gradients."""
         layers = self._layers(self.root.shape[1])
-        output, activations, gates = _forward(layers, self._for_all(x))
+        output, activations, gates = _forward(layers, self.inputs(x, self.root.shape[1]))
         blocks: list[Tensor] = []
         for activation, delta in _backward(layers, activations, gates, torch.ones_like(output)):
             blocks = [(activation[:, :, None] * delta[:, None]).flatten(1, 2), delta, *blocks]
@@ -160,9 +180,6 @@ class SmallNetworks(Network):
     @cached_property
     def _unpacked(self) -> dict[int, Layers]:
         return {}
-
-    def _for_all(self, x: Tensor) -> Tensor:
-        return x.double() if x.ndim == 2 else x.double().repeat(len(self.weights), 1, 1)
 
     def _by_target(self, values: Tensor) -> Tensor:
         return values.unflatten(0, (len(self.weights), -1)).permute(1, 2, 0)

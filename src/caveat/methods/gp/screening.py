@@ -1,0 +1,111 @@
+"""Finds the few inputs that matter among many, by adding them to a Gaussian process a few at a time."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from caveat.methods.gp.families import Family
+from caveat.methods.gp.kernel import OFF, Kernel, of_inputs
+from caveat.methods.gp.likelihood import Sample, solve_kernel
+from caveat.methods.gp.search import Search
+
+SCREENED_ABOVE = 12
+"""Inputs. With fewer, a kernel's own lengths sort them out."""
+MAX_KEPT = 24
+STAGES = ((250, 10), (800, 3))
+"""The rows, and the most rounds on them."""
+STEPS_A_ROUND = 12
+TRIED = 2
+"""The number of inputs that a round takes in on trial, beside those whose effect is beyond chance."""
+TERM_WEIGHTS = torch.tensor([1.0, 0.8, 0.5], dtype=torch.float64)
+"""Of the linear, quadratic and cubic effects. A higher one is less to be expected."""
+
+
+def screen(x: Tensor, y: Tensor) -> Tensor:
+    """Whether each input matters. `x` runs from −1 to 1, and its rows are in random order."""
+    inputs = x.shape[1]
+    family, active = Family("", x.new_zeros(inputs)), torch.zeros(inputs, dtype=torch.bool)
+    values = family.start(active[None]).values
+    values[0, -1] = 0.0
+    rows = 0
+    for stage, rounds in STAGES:
+        if min(stage, len(x)) <= rows:
+            break
+        rows = min(stage, len(x))
+        sample, terms, idle_rounds = Sample.whole(x[:rows], y[:rows]), _polynomials(x[:rows]), 0
+        for _ in range(rounds):
+            before = active
+            added, unexplained = _candidates(values, active, sample, terms)
+            # A new input begins with about the effect that is left to explain.
+            values[0, :inputs][added] = min(math.log(unexplained), -1.0)
+            values[0, -1] = max(float(values[0, -1]), math.log(unexplained) - 1)
+            start = family.start((active | added)[None])._replace(values=values)
+            search = Search(start, 100 * STEPS_A_ROUND, 99 * STEPS_A_ROUND)
+            search.run(sample)
+            values = search.hyperparameters
+            active = _prune(values, active | added, sample)
+            idle_rounds = 0 if (active & ~before).any() else idle_rounds + 1
+            if idle_rounds == (2 if stage == STAGES[0][0] else 1) or active.sum() >= min(MAX_KEPT, inputs):
+                break
+    return active
+
+
+def strongest(x: Tensor, y: Tensor, count: int) -> Tensor:
+    """Whether each input is among the `count` with the largest effects of their own."""
+    effects = (_polynomials(x).permute(1, 2, 0) @ (y - y.mean(dim=0))).square().sum(dim=2) @ TERM_WEIGHTS
+    return effects.argsort(descending=True).argsort() < count
+
+
+def _polynomials(x: Tensor) -> Tensor:
+    """(rows, inputs, terms), orthonormal for each input; zero for a term that its levels cannot show."""
+    terms: list[Tensor] = []
+    for power in range(1, len(TERM_WEIGHTS) + 1):
+        term = x**power - (x**power).mean(dim=0)
+        for earlier in terms:
+            term = term - earlier * (earlier * term).sum(dim=0)
+        size = term.norm(dim=0)
+        terms.append(torch.where(size > 1e-6, term / size, 0.0))
+    return torch.stack(terms, dim=2)
+
+
+def _candidates(values: Tensor, active: Tensor, sample: Sample, terms: Tensor) -> tuple[Tensor, float]:
+    """The inputs to try next, by score tests, and the typical error so far in units of the signal."""
+    columns = active.nonzero()[:, 0]
+    x = sample.x[..., columns]
+    _, factor, alpha = solve_kernel(Kernel(of_inputs(values, columns)), sample._replace(x=x))
+    precision, flat = torch.cholesky_inverse(factor)[0], terms.flatten(1)
+
+    def scores(found: Tensor, expected: Tensor) -> Tensor:
+        """For an idle input, each term's has a mean of one."""
+        ratios = found / ((expected @ flat) * flat).sum(dim=0).clamp(min=1e-100)
+        return (ratios.view(len(active), -1) @ TERM_WEIGHTS).masked_fill(active, -1)
+
+    alone = scores((alpha[0].T @ flat).square().sum(dim=0), precision)
+    # An input may act only together with the others.
+    near = torch.cdist(x[0], x[0]).square_().div_(-max(len(columns) / 2, 1)).exp_()
+    together = scores((((alpha[0] @ alpha[0].T) * near) @ flat).mul_(flat).sum(dim=0), precision * near)
+    order = alone.argsort(descending=True)
+    count = int((alone > 2 * math.log(len(active)) + 4).sum().clamp(TRIED, MAX_KEPT // 3))
+    added = torch.zeros_like(active)
+    added[order[:count]] = True
+    added[together.masked_fill(added, -1).argmax()] = True
+    return added & ~active, float(precision.diagonal().median() ** -0.5)
+
+
+def _prune(values: Tensor, active: Tensor, sample: Sample) -> Tensor:
+    """Switches off in `values` those that gain less than the best of as many idle inputs would."""
+    columns = active.nonzero()[:, 0]
+    own, sample = of_inputs(values, columns), sample._replace(x=sample.x[..., columns])
+    solved = solve_kernel(Kernel(own), sample)
+    # Without an input, the noise must take up what it explained.
+    typical = -0.5 * float(torch.cholesky_inverse(solved.factor)[0].diagonal().median().log())
+    losses = []
+    for place in range(len(columns)):
+        trials = own.repeat(2, 1)
+        trials[:, place], trials[1, -1] = -OFF, max(typical, float(own[0, -1]))
+        losses.append(solve_kernel(Kernel(trials), sample).cost.min() - solved.cost[0])
+    gains = torch.stack(losses)
+    idle = columns[(gains < math.log(len(active))) & (gains < gains.max())]
+    values[0, idle], values[0, len(active) + idle] = -OFF, 0.0
+    return active.index_fill(0, idle, False)
