@@ -12,9 +12,10 @@ from joblib import Parallel, cpu_count, delayed
 from caveat.io.files import whole_file
 
 
-def arguments(description):
+def arguments(description, data=True):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="folder that holds uci/, tables/, nuclear/ and aperture/")
+    if data:
+        parser.add_argument("data", type=Path, help="folder that holds uci/, tables/, nuclear/ and aperture/")
     parser.add_argument(
         "--results", type=Path, default=Path("benchmarks/results"), help="empty it to start anew"
     )

@@ -9,8 +9,9 @@ import timeit
 import gpytorch
 import torch
 
+from caveat.methods.gp.families import Family
 from caveat.methods.gp.kernel import Kernel
-from caveat.methods.gp.likelihood import likelihood_surrogate
+from caveat.methods.gp.likelihood import Sample, cost_and_gradient
 
 INPUTS = 8
 
@@ -25,7 +26,7 @@ def compare(members, rows):
     )
     kernel = (smooth + rough).double()
     likelihood = gpytorch.likelihoods.GaussianLikelihood(batch_shape=batch).double()
-    settings = Kernel.start(INPUTS, "smooth")[0].repeat(members, 1).requires_grad_()
+    settings = Family("", x.new_zeros(INPUTS)).start(torch.ones(members, INPUTS, dtype=torch.bool)).values
 
     def theirs():
         # Its iterative solvers are not precise enough for a noise-free target.
@@ -34,9 +35,7 @@ def compare(members, rows):
             likelihood(prior).log_prob(y).sum().backward()
 
     def ours():
-        likelihood_surrogate(
-            Kernel(settings), x, y[None, :, None], torch.ones(members, rows, dtype=torch.bool)
-        ).backward()
+        cost_and_gradient(Kernel(settings), Sample.whole(x, y[:, None]))
 
     slow, fast = (min(timeit.repeat(step, number=3, repeat=4)) / 3 for step in (theirs, ours))
     print(f"{members} × {rows} rows: GPyTorch {1e3 * slow:.1f} ms, caveat {1e3 * fast:.1f} ms")

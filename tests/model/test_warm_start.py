@@ -7,12 +7,12 @@ import torch
 from problems import coverage, quick, rmse, table, truth
 
 from caveat import CaveatError, CaveatWarning
-from caveat.methods.gp.target_transform import settle_transforms
 from caveat.methods.mlp.learner import GradientSettings, PerceptronLearner
 from caveat.methods.small.learner import SmallLearner
 from caveat.methods.small.network import Layout
 from caveat.model.arguments import FitArguments
 from caveat.model.preparation import Prepared
+from caveat.model.target_scale import choose_logs
 from caveat.model.warm_start import warm_started
 from caveat.training.transplant import transplant
 
@@ -104,9 +104,9 @@ def test_a_disputed_log_scale_goes_to_the_one_that_predicts_better(logarithmic):
     x, y = table(60, noise=0)
     smooth = 3 * y if logarithmic else y + 0.01 - y.min()
     values = np.exp(smooth) if logarithmic else smooth
-    arguments = torch.tensor(x.to_numpy()), values.to_numpy()[:, None], np.arange(60)
-    assert settle_transforms(np.array([True]), np.array([False]), [None], *arguments) == [logarithmic]
-    assert settle_transforms(np.array([False]), np.array([True]), [True], *arguments) == [True]
+    arguments = torch.tensor(x.to_numpy()), None, values.to_numpy()[:, None], np.arange(60)
+    assert choose_logs([None], *arguments, earlier=np.array([not logarithmic])) == [logarithmic]
+    assert choose_logs([True], *arguments, earlier=np.array([False])) == [True]
 
 
 def test_error_and_coverage_rest_on_the_representative_rows():

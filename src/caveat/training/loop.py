@@ -65,7 +65,8 @@ def train(
     drawn = batches(data, weights, schedule.batch_size, rng, parameters[0].device)
     for step, batch in zip(range(1, schedule.steps + 1), drawn, strict=False):
         losses = loss(network.forward(batch.x, dropout), batch.y, batch.censored)
-        gradients = torch.autograd.grad(losses, parameters, batch.weights, materialize_grads=True)
+        # Given the weights as the gradient of the losses, torch would spend a second on importing SymPy.
+        gradients = torch.autograd.grad((losses * batch.weights).sum(), parameters, materialize_grads=True)
         with torch.no_grad():
             factor = _rate_factor(step / schedule.steps) if schedule.anneal else 1.0
             take_step(gradients, schedule.learning_rate * factor)

@@ -8,7 +8,7 @@ from torch import Tensor
 MAX_ROTATED_SIZE = 320
 """A longer side of a matrix keeps its own axes: its eigenvectors would cost more than they gain."""
 BETAS = BETA1, BETA2 = 0.9, 0.99
-REFRESH_EVERY = 20
+REFRESH_EVERY = 40
 
 
 class Soap:
@@ -38,7 +38,7 @@ class _Moments:
             side = gradient if axis == 1 else gradient.mT
             covariance.baddbmm_(side, side.mT, beta=BETA2)
         # The first bases rest on few gradients, so they are replaced sooner.
-        if self.steps % REFRESH_EVERY == 0 or self.steps in (3, 9):
+        if self.steps % REFRESH_EVERY == 0 or self.steps in (3, 9, 20, 60):
             momentum = self._rotate(self.first, back=True)
             self.bases = {axis: _eigenvectors(covariance) for axis, covariance in self.covariances.items()}
             self.first = self._rotate(momentum)

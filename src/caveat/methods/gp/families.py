@@ -11,6 +11,8 @@ from torch import Tensor
 from caveat.methods.gp.kernel import MAX_LOG_WARP, OFF
 
 LESS_SKEW = 0.5
+FIRST_NOISE = -5.0
+"""Its logarithm. A search that starts with more is apt to take a weak input's effect for noise."""
 
 
 class Start(NamedTuple):
@@ -36,7 +38,7 @@ class Family:
         members, off = len(active), torch.full(active.shape, -OFF, dtype=torch.float64)
         length = -0.5 * active.sum(dim=1, keepdim=True).double().log()
         warps, additive = self.warps * active, active & self.additive
-        shared = off.new_tensor([OFF if self.matern else -1.0, 0.0, -2.5]).expand(members, 3)
+        shared = off.new_tensor([OFF if self.matern else -1.0, 0.0, FIRST_NOISE]).expand(members, 3)
         values = torch.cat(
             [torch.where(active, length, off), warps, off.masked_fill(additive, -2), shared], dim=1
         )

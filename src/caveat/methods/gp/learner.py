@@ -22,6 +22,8 @@ MAX_ROWS = 16_000
 """That the inducing points of all kernels are fitted to, if the held-out rows are not more."""
 FOLDS_ANSWER_UP_TO = 128
 """Rows. With more, the folds' kernels differ too little to be worth their cost in each prediction."""
+STRAYED = 4.0
+"""The ratio of errors at which a fold's search has plainly failed, as by missing an input."""
 
 
 class GaussianProcessLearner:
@@ -72,7 +74,7 @@ class GaussianProcessLearner:
         members, position = self._leave_out(network), np.searchsorted(self.rows, self.task.originals[asked])
         member = 1 + left_out[:, asked].argmax(axis=0)
         held_out = Pooled.of(Members(*(field[member, position][None] for field in members)))
-        answering = None if len(self.rows) <= FOLDS_ANSWER_UP_TO else 1
+        answering = None if len(self.rows) <= FOLDS_ANSWER_UP_TO and _are_alike(members, network.y) else 1
         by_all = Pooled.of(Members(*(field[:answering, position] for field in members)))
         return Fitted(
             self._condition(self.rows, answering) if answering else network, held_out, 0.0, by_all=by_all
@@ -148,3 +150,9 @@ class GaussianProcessLearner:
                 "gains": torch.ones(data.y.shape[1], dtype=torch.float64),
             }
         )
+
+
+def _are_alike(left_out: Members, y: Tensor) -> bool:
+    """Whether no fold's kernel would spoil an average with that of all rows, which comes first."""
+    errors = (left_out.mean - y).abs().nanmean(dim=1)
+    return bool((errors <= STRAYED * errors[0]).all())

@@ -18,14 +18,14 @@ STAGES = ((250, 10), (800, 3))
 STEPS_A_ROUND = 12
 TRIED = 2
 """The number of inputs that a round takes in on trial, beside those whose effect is beyond chance."""
-TERM_WEIGHTS = torch.tensor([1.0, 0.8, 0.5], dtype=torch.float64)
-"""Of the linear, quadratic and cubic effects. A higher one is less to be expected."""
+TERM_WEIGHTS = torch.tensor([[1, 0.8, 0.5, 0.3, 0, 0], [0, 0, 1, 1, 1, 1]], dtype=torch.float64).T
+"""Of an input's polynomials of degree 1 to 6, in a gentle effect and in a wavy one."""
 
 
 def screen(x: Tensor, y: Tensor) -> Tensor:
     """Whether each input matters. `x` runs from −1 to 1, and its rows are in random order."""
     inputs = x.shape[1]
-    family, active = Family("", x.new_zeros(inputs)), torch.zeros(inputs, dtype=torch.bool)
+    family, active = Family("", x.new_zeros(inputs), additive=True), torch.zeros(inputs, dtype=torch.bool)
     values = family.start(active[None]).values
     values[0, -1] = 0.0
     rows = 0
@@ -34,18 +34,20 @@ def screen(x: Tensor, y: Tensor) -> Tensor:
             break
         rows = min(stage, len(x))
         sample, terms, idle_rounds = Sample.whole(x[:rows], y[:rows]), _polynomials(x[:rows]), 0
+        tried = active
         for _ in range(rounds):
-            before = active
-            added, unexplained = _candidates(values, active, sample, terms)
+            added, unexplained = _candidates(values, active, tried, sample, terms)
+            if not added.any():
+                break
             # A new input begins with about the effect that is left to explain.
-            values[0, :inputs][added] = min(math.log(unexplained), -1.0)
-            values[0, -1] = max(float(values[0, -1]), math.log(unexplained) - 1)
+            values[0, :-3].view(3, inputs)[::2, added] = min(math.log(unexplained), -1.0)
+            values[0, -1] = math.log(unexplained) - 1
             start = family.start((active | added)[None])._replace(values=values)
             search = Search(start, 100 * STEPS_A_ROUND, 99 * STEPS_A_ROUND)
             search.run(sample)
             values = search.hyperparameters
             active = _prune(values, active | added, sample)
-            idle_rounds = 0 if (active & ~before).any() else idle_rounds + 1
+            idle_rounds, tried = (0, active) if (active & added).any() else (idle_rounds + 1, tried | added)
             if idle_rounds == (2 if stage == STAGES[0][0] else 1) or active.sum() >= min(MAX_KEPT, inputs):
                 break
     return active
@@ -53,7 +55,7 @@ def screen(x: Tensor, y: Tensor) -> Tensor:
 
 def strongest(x: Tensor, y: Tensor, count: int) -> Tensor:
     """Whether each input is among the `count` with the largest effects of their own."""
-    effects = (_polynomials(x).permute(1, 2, 0) @ (y - y.mean(dim=0))).square().sum(dim=2) @ TERM_WEIGHTS
+    effects = (_polynomials(x).permute(1, 2, 0) @ (y - y.mean(dim=0))).square().sum(dim=2) @ TERM_WEIGHTS[:, 0]
     return effects.argsort(descending=True).argsort() < count
 
 
@@ -69,7 +71,7 @@ def _polynomials(x: Tensor) -> Tensor:
     return torch.stack(terms, dim=2)
 
 
-def _candidates(values: Tensor, active: Tensor, sample: Sample, terms: Tensor) -> tuple[Tensor, float]:
+def _candidates(values: Tensor, active: Tensor, tried: Tensor, sample: Sample, terms: Tensor) -> tuple[Tensor, float]:
     """The inputs to try next, by score tests, and the typical error so far in units of the signal."""
     columns = active.nonzero()[:, 0]
     x = sample.x[..., columns]
@@ -79,18 +81,19 @@ def _candidates(values: Tensor, active: Tensor, sample: Sample, terms: Tensor) -
     def scores(found: Tensor, expected: Tensor) -> Tensor:
         """For an idle input, each term's has a mean of one."""
         ratios = found / ((expected @ flat) * flat).sum(dim=0).clamp(min=1e-100)
-        return (ratios.view(len(active), -1) @ TERM_WEIGHTS).masked_fill(active, -1)
+        return (ratios.view(len(active), -1) @ TERM_WEIGHTS).masked_fill(tried[:, None], -1)
 
-    alone = scores((alpha[0].T @ flat).square().sum(dim=0), precision)
+    alone, wavy = scores((alpha[0].T @ flat).square().sum(dim=0), precision).T
     # An input may act only together with the others.
     near = torch.cdist(x[0], x[0]).square_().div_(-max(len(columns) / 2, 1)).exp_()
-    together = scores((((alpha[0] @ alpha[0].T) * near) @ flat).mul_(flat).sum(dim=0), precision * near)
+    together = scores((((alpha[0] @ alpha[0].T) * near) @ flat).mul_(flat).sum(dim=0), precision * near)[:, 0]
     order = alone.argsort(descending=True)
-    count = int((alone > 2 * math.log(len(active)) + 4).sum().clamp(TRIED, MAX_KEPT // 3))
+    count = int((alone > 2 * math.log(len(active)) + 5).sum().clamp(TRIED, MAX_KEPT // 3))
     added = torch.zeros_like(active)
     added[order[:count]] = True
-    added[together.masked_fill(added, -1).argmax()] = True
-    return added & ~active, float(precision.diagonal().median() ** -0.5)
+    for others in (wavy, together):
+        added[others.masked_fill(added, -1).argmax()] = True
+    return added & ~tried, float(precision.diagonal().median() ** -0.5)
 
 
 def _prune(values: Tensor, active: Tensor, sample: Sample) -> Tensor:
@@ -103,9 +106,9 @@ def _prune(values: Tensor, active: Tensor, sample: Sample) -> Tensor:
     losses = []
     for place in range(len(columns)):
         trials = own.repeat(2, 1)
-        trials[:, place], trials[1, -1] = -OFF, max(typical, float(own[0, -1]))
+        trials[:, [place, 2 * len(columns) + place]], trials[1, -1] = -OFF, max(typical, float(own[0, -1]))
         losses.append(solve_kernel(Kernel(trials), sample).cost.min() - solved.cost[0])
     gains = torch.stack(losses)
     idle = columns[(gains < math.log(len(active))) & (gains < gains.max())]
-    values[0, idle], values[0, len(active) + idle] = -OFF, 0.0
+    values[0, :-3].view(3, -1)[:, idle] = values.new_tensor([[-OFF], [0], [-OFF]])
     return active.index_fill(0, idle, False)

@@ -42,11 +42,13 @@ class Search:
         return among_inputs(self.values, self.columns, self.inputs)
 
     def keep(self, members: Tensor) -> None:
-        for name in ("values", "free", "centre", "sizes", "signs", "cost"):
-            setattr(self, name, getattr(self, name)[members])
+        self.values, self.free, self.centre = self.values[members], self.free[members], self.centre[members]
+        self.sizes, self.signs, self.cost = self.sizes[members], self.signs[members], self.cost[members]
 
     def run(self, sample: Sample, share: float = 1.0, advance: Advance = ignore) -> None:
         """Until `share` of the steps are done. `advance` is told of each as a share of all."""
+        # The rows may have changed, and the optimum with them.
+        self.sizes.clamp_(min=FIRST_STEP / 2)
         sample, costs = sample._replace(x=sample.x[..., self.columns]), []
         for _ in range(self.done, max(round(share * self.steps), 1)):
             self._step(sample)

@@ -23,11 +23,13 @@ FEW_ROWS = 300
 """Up to here, hyperparameters can overfit, so each fold has its own. Larger tables begin on this many."""
 FIRST_ROWS, FIRST_SHARE = 128, 0.4
 """That share of the steps only finds the orders of magnitude, for which so many rows do."""
-MAX_SEARCH_ROWS, LATER_SHARE = 800, 0.4
+MAX_SEARCH_ROWS, LATER_SHARE = 800, 0.5
+REVIVED = 1.2
+"""In the logarithm of an inverse length, below the largest."""
 MAX_KERNELS = 6
 CLUSTERED_ROWS = 3000
 MAX_INPUTS = 200
-SEARCH_STEPS = 45
+SEARCH_STEPS = 32
 HEATS = ((0.55, 0.25), (1.0, 0.08))
 """After each share of the steps, how far behind the best a family may be, in log evidence a row."""
 UNSCREENED = "process on all inputs"
@@ -82,7 +84,7 @@ class KernelSelection:
         return [
             *mixed_families(logarithmic),
             *[matern] * (self.gridded or self.few),
-            *[additive] * (self.few and not self.gridded),
+            *[additive] * (not self.gridded),
             *[Family(UNSCREENED, matern.warps, matern=self.few)] * (len(self.low) > SCREENED_ABOVE),
         ]
 
@@ -114,10 +116,16 @@ class KernelSelection:
         start = Start(*(field[index : index + 1] for field in self.heats[kernel].start))
         if len(rows) <= FEW_ROWS:
             return start.values
-        # Halfway, so that an input that few rows switched off may come back.
+        # The weakest inputs may have been taken for noise. A second start gives them another hearing.
+        start, inputs = Start(*(field.repeat(2, 1) for field in start)), len(self.low)
+        lengths, sample = start.values[1, :inputs], Sample.whole(*self.table(kernel, rows))
+        lengths.copy_(torch.where(start.free[1, :inputs], lengths.clamp(min=lengths.max() - REVIVED), lengths))
+        start.values[1, -1] -= 2
         later = max(round(LATER_SHARE * self.steps), 1)
-        search = Search(start, 3 * later, 2 * later)
-        search.run(Sample.whole(*self.table(kernel, rows)), advance=part(advance, 3))
+        search = Search(start, 6 * later, 4 * later)
+        search.run(sample.first(FEW_ROWS), 5 / 6, part(advance, 3))
+        search.keep(search.cost.argmin()[None])
+        search.run(sample, advance=part(advance, 3))
         return search.hyperparameters
 
     def of_folds(self, family: Family, kernel: int, left_out: np.ndarray, advance: Advance) -> Tensor:

@@ -17,11 +17,13 @@ from caveat.methods.gp.search import Search
 
 ROWS = (12, 128)
 """The fewest that can tell, and the most that are used."""
-STEPS = 30
+STEPS = 22
 MARGIN = 1.2
 """The factor by which the other scale must be better, so that chance in a few rows does not decide."""
-EDGE_MARGIN = 3.0
-"""The factor by which a log scale's intervals may score worse past an edge."""
+COARSE_MARGIN = 2.0
+"""The nodes of a coarse grid say less of which scale is the smoother between them."""
+EDGE_RATIOS = (2.0, 20.0)
+"""Past an edge, an exponential can run wild. Between these ratios of scores there, the log scale is charged."""
 EDGE_INPUTS = 3
 Z, PENALTY = 1.645, 20
 """Of the 90 % interval, and of a miss in its score."""
@@ -44,13 +46,12 @@ def prefers_log(x: Tensor, origins: Tensor | None, y: np.ndarray, groups: np.nda
         return presumed
     low, high = x[rows].amin(dim=0).double(), x[rows].amax(dim=0).double()
     unit = to_unit(x[rows], low, high)
-    if all(len(column.unique()) <= COARSE_LEVELS for column in unit.T):
-        return presumed
     plain, log = _try_both(
         unit, logarithmic_warps(low, high, origins), torch.from_numpy(y[rows] / y[rows].max())
     )
-    margin = MARGIN if presumed else 1 / MARGIN
-    return log.inside < margin * plain.inside and log.past_edges < EDGE_MARGIN * plain.past_edges
+    margin = COARSE_MARGIN if all(len(each.unique()) <= COARSE_LEVELS for each in unit.T) else MARGIN
+    charge = np.clip(log.past_edges / (plain.past_edges + 1e-300), *EDGE_RATIOS) / EDGE_RATIOS[0]
+    return bool(charge * log.inside < (margin if presumed else 1 / margin) * plain.inside)
 
 
 def _try_both(x: Tensor, logarithmic: Tensor, y: Tensor) -> tuple[Scores, Scores]:

@@ -24,7 +24,7 @@ PRECISE = 0.03
 """A pilot's error, in units of the target's spread."""
 REHEARSAL_WIDTH = 32
 CURVE_ROWS = 500
-ALLOWED_LAGS = {0.1: 30.0, 0.5: 10.0}
+ALLOWED_LAGS = {0.05: 55.0, 0.1: 20.0, 0.2: 6.0, 0.3: 4.0, 0.5: 2.5}
 
 
 @dataclass(frozen=True)

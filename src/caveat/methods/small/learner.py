@@ -27,7 +27,7 @@ MAX_VALUES = 3000
 """Rows times targets. In a larger table, each member trains on a sample of its own."""
 MAX_INPUTS, SCREENED_INPUTS, SCREENING_ROWS = 40, 12, 250
 """With more than the first, each member picks a few inputs, on some of its own rows."""
-ALLOWED_LAGS = {0.1: 1000.0, 0.5: 100.0}
+ALLOWED_LAGS = {0.12: 14.0, 0.2: 6.0, 0.3: 2.6, 0.5: 1.8}
 OUTRUN_STEPS = 4
 """For a target on which the first members gave up, while another keeps the kind in the race."""
 
