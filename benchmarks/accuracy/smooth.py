@@ -109,7 +109,9 @@ def main():
     parser.add_argument("--max-rows", type=int, default=np.inf, help="SMT takes minutes on 1,000 rows")
     options = parser.parse_args()
     problems = {
-        name: case for name, case in cases(options.data, options.seed).items() if len(case[0]) <= options.max_rows
+        name: case
+        for name, case in cases(options.data, options.seed).items()
+        if len(case[0]) <= options.max_rows
     }
     results = {}
     for name in ("caveat", *PEERS):

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
@@ -179,6 +180,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
         self.progress = progress
         self.warm_start = warm_start
 
+    @torch.inference_mode(False)
     def fit(
         self,
         X: Any,
@@ -319,9 +321,9 @@ class Surrogate(RegressorMixin, BaseEstimator):
 
         `rule` is "diverse", "variance" or "random". With `groups`, `n` whole groups are chosen.
         """
-        waiting = None if pending is None else self._read(pending)[0]
+        model, waiting = self._fitted, None if pending is None else self._read(pending)[0]
         seed = self.options_.random_state if random_state is None else random_state
-        return choose_from_pool(self._fitted, self._read(pool)[0], n, rule, groups, waiting, seed)
+        return choose_from_pool(model, self._read(pool)[0], n, rule, groups, waiting, seed)
 
     def suggest_within(
         self,
@@ -337,9 +339,9 @@ class Surrogate(RegressorMixin, BaseEstimator):
 
         With `group`, `n` settings of those inputs are chosen, each with every combination of the others.
         """
-        waiting = None if pending is None else self._read(pending)[0]
+        model, waiting = self._fitted, None if pending is None else self._read(pending)[0]
         seed = self.options_.random_state if random_state is None else random_state
-        return choose_within(self._fitted, bounds, n, rule, group, waiting, seed)
+        return choose_within(model, bounds, n, rule, group, waiting, seed)
 
     def to_torch(self, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL) -> nn.Module:
         """A differentiable module from `inputs_`, in your units, to mean, std, lower, upper and trust."""

@@ -37,7 +37,9 @@ def test_a_large_table_is_no_worse_than_a_part_of_it(tmp_path):
     new, truth = rows(1000, 5, seed=1)
     assert 0.83 < coverage(whole.estimate(new), truth) < 0.97
     whole.save(tmp_path / "model.caveat")
-    np.testing.assert_allclose(caveat.load(tmp_path / "model.caveat").predict(new), whole.predict(new), atol=1e-7)
+    np.testing.assert_allclose(
+        caveat.load(tmp_path / "model.caveat").predict(new), whole.predict(new), atol=1e-7
+    )
 
 
 def test_hundreds_of_idle_inputs_cost_little_accuracy():
@@ -58,7 +60,9 @@ def test_small_networks_find_their_inputs_among_many():
 def test_screening_does_not_make_noise_look_predictable(network):
     rng = np.random.default_rng(0)
     x, y = rng.random((40, 300)), rng.standard_normal(40)
-    assert default(network=network, rehearse=False, steps=20).fit(x, y).summary_.targets[0].rmse > 0.95 * y.std()
+    assert (
+        default(network=network, rehearse=False, steps=20).fit(x, y).summary_.targets[0].rmse > 0.95 * y.std()
+    )
 
 
 def test_screening_finds_an_input_that_acts_only_with_another():
@@ -91,7 +95,8 @@ def test_a_groups_own_targets_play_no_part_in_its_held_out_predictions(groups):
     kernel, x, y = noisy_problem(600)
     labels = torch.arange(600) % groups
     first, second = (
-        condense(kernel, x, values, labels, 100).held_out.mean[0] for values in (y, y + (labels == 1)[:, None])
+        condense(kernel, x, values, labels, 100).held_out.mean[0]
+        for values in (y, y + (labels == 1)[:, None])
     )
     torch.testing.assert_close(first[labels == 1], second[labels == 1])
     assert not torch.allclose(first[labels != 1], second[labels != 1])

@@ -24,6 +24,7 @@ def has_names(data: Any) -> bool:
 def as_frame(data: Any, prefix: str) -> pd.DataFrame:
     """Columns without names are called `prefix` + 0, 1, …"""
     if not isinstance(data, pd.DataFrame):
+        data = detached(data)
         if isinstance(data, list | tuple):
             # NumPy would turn the numbers beside a category into text.
             data = np.array(data, dtype=object) if np.asarray(data).dtype.kind == "U" else data
@@ -40,6 +41,11 @@ def as_frame(data: Any, prefix: str) -> pd.DataFrame:
             f"Column names must differ; got {data.columns[data.columns.duplicated()][0]!r} twice."
         )
     return data
+
+
+def detached(data: Any) -> Any:
+    """A tensor as an array, even if it requires gradients or is on a GPU. Anything else as it is."""
+    return data.numpy(force=True) if hasattr(data, "requires_grad") else data
 
 
 def find_column(columns: Collection[str], name: str, taken: Sequence[str] = ()) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from caveat._util.rows import distinct_rows
 from caveat.errors import CaveatError
-from caveat.io.frames import as_frame, has_names, refuse_cells, to_labels, to_numbers
+from caveat.io.frames import as_frame, detached, has_names, refuse_cells, to_labels, to_numbers
 
 MAX_ROWS = 100_000_000
 
@@ -27,7 +27,7 @@ class FitArguments:
     def of(cls, X: Any, y: Any, groups: Any, censored: Any, representative: Any) -> Self:
         if y is None:
             raise CaveatError("Surrogate requires y to be passed, but the target y is None.")
-        frame, y = as_frame(X, "x"), y if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(y)
+        frame, y = as_frame(X, "x"), y if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(detached(y))
         flat = y.ndim == 1
         outputs = as_frame(_named_column(y, "y") if flat else y, "y")
         if len(frame) != len(outputs):

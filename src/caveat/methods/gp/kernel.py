@@ -120,6 +120,12 @@ class Kernel:
         return by_row(x[:, None], other[:, None])[..., 0, 0]
 
 
+def inputs_on(hyperparameters: Tensor) -> Tensor:
+    """Whether each input has a length or an additive part: (..., inputs)."""
+    log_inverse_length, _, log_amplitude = hyperparameters[..., :-3].chunk(3, dim=-1)
+    return log_inverse_length.maximum(log_amplitude) > -OFF
+
+
 def of_inputs(hyperparameters: Tensor, columns: Tensor) -> Tensor:
     """Those that a kernel of only these inputs has."""
     return hyperparameters[..., _places(columns, hyperparameters.shape[-1] // 3 - 1)]

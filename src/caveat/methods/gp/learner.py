@@ -7,7 +7,7 @@ from torch import Tensor
 from caveat.io.progress import Advance, part
 from caveat.methods.gp.families import Family
 from caveat.methods.gp.inducing import VARIANCE_ROWS, condense
-from caveat.methods.gp.kernel import CURVED_PAST, OFF, Kernel, of_inputs
+from caveat.methods.gp.kernel import CURVED_PAST, Kernel, inputs_on, of_inputs
 from caveat.methods.gp.network import GaussianProcesses
 from caveat.methods.gp.selection import FEW_ROWS, MAX_SEARCH_ROWS, KernelSelection
 from caveat.methods.learner import Cut, Fitted
@@ -62,10 +62,8 @@ class GaussianProcessLearner:
 
     def _adopt(self, hyperparameters: Tensor) -> None:
         """Without the inputs that are off in every member."""
-        lengths = hyperparameters[..., : len(self.selection.low)].amax(dim=(0, 1))
-        self.columns = (
-            (lengths > -OFF).nonzero()[:, 0] if lengths.max() > -OFF else torch.arange(len(lengths))
-        )
+        on = inputs_on(hyperparameters).any(dim=(0, 1))
+        self.columns = on.nonzero()[:, 0] if on.any() else torch.arange(1)
         self.hyperparameters = of_inputs(hyperparameters, self.columns)
 
     def _with_folds(self, left_out: np.ndarray) -> Fitted:
@@ -92,7 +90,7 @@ class GaussianProcessLearner:
         # The search saw these rows. As in Akaike's criterion, each length flatters their error by 1/rows.
         flattered = torch.zeros_like(members.mean[0])
         for kernel, rows in enumerate(self.selection.rows):
-            lengths = (self.hyperparameters[kernel, 0, : len(self.columns)] > -OFF).sum()
+            lengths = inputs_on(self.hyperparameters[kernel, 0]).sum()
             seen = torch.from_numpy(np.isin(asked, rows[:MAX_SEARCH_ROWS]))[:, None]
             flattered += (seen & (network.kernel_of == kernel)) * lengths / min(len(rows), MAX_SEARCH_ROWS)
         mean = members.mean + (members.mean - self.task.data.y[asked]) * flattered

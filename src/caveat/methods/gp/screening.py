@@ -15,7 +15,7 @@ SCREENED_ABOVE = 12
 MAX_KEPT = 24
 STAGES = ((250, 10), (800, 3))
 """The rows, and the most rounds on them."""
-STEPS_A_ROUND = 12
+STEPS_A_ROUND = 22
 TRIED = 2
 """The number of inputs that a round takes in on trial, beside those whose effect is beyond chance."""
 TERM_WEIGHTS = torch.tensor([[1, 0.8, 0.5, 0.3, 0, 0], [0, 0, 1, 1, 1, 1]], dtype=torch.float64).T
@@ -36,14 +36,11 @@ def screen(x: Tensor, y: Tensor) -> Tensor:
         sample, terms, idle_rounds = Sample.whole(x[:rows], y[:rows]), _polynomials(x[:rows]), 0
         tried = active
         for _ in range(rounds):
-            added, unexplained = _candidates(values, active, tried, sample, terms)
+            added = _candidates(values, active, tried, sample, terms)
             if not added.any():
                 break
-            # A new input begins with about the effect that is left to explain.
-            values[0, :-3].view(3, inputs)[::2, added] = min(math.log(unexplained), -1.0)
-            values[0, -1] = math.log(unexplained) - 1
-            start = family.start((active | added)[None])._replace(values=values)
-            search = Search(start, 100 * STEPS_A_ROUND, 99 * STEPS_A_ROUND)
+            # From the start, since a length that an earlier round switched off would not come back.
+            search = Search(family.start((active | added)[None]), STEPS_A_ROUND)
             search.run(sample)
             values = search.hyperparameters
             active = _prune(values, active | added, sample)
@@ -55,7 +52,9 @@ def screen(x: Tensor, y: Tensor) -> Tensor:
 
 def strongest(x: Tensor, y: Tensor, count: int) -> Tensor:
     """Whether each input is among the `count` with the largest effects of their own."""
-    effects = (_polynomials(x).permute(1, 2, 0) @ (y - y.mean(dim=0))).square().sum(dim=2) @ TERM_WEIGHTS[:, 0]
+    effects = (_polynomials(x).permute(1, 2, 0) @ (y - y.mean(dim=0))).square().sum(dim=2) @ TERM_WEIGHTS[
+        :, 0
+    ]
     return effects.argsort(descending=True).argsort() < count
 
 
@@ -71,8 +70,8 @@ def _polynomials(x: Tensor) -> Tensor:
     return torch.stack(terms, dim=2)
 
 
-def _candidates(values: Tensor, active: Tensor, tried: Tensor, sample: Sample, terms: Tensor) -> tuple[Tensor, float]:
-    """The inputs to try next, by score tests, and the typical error so far in units of the signal."""
+def _candidates(values: Tensor, active: Tensor, tried: Tensor, sample: Sample, terms: Tensor) -> Tensor:
+    """The inputs to try next, by score tests."""
     columns = active.nonzero()[:, 0]
     x = sample.x[..., columns]
     _, factor, alpha = solve_kernel(Kernel(of_inputs(values, columns)), sample._replace(x=x))
@@ -88,12 +87,13 @@ def _candidates(values: Tensor, active: Tensor, tried: Tensor, sample: Sample, t
     near = torch.cdist(x[0], x[0]).square_().div_(-max(len(columns) / 2, 1)).exp_()
     together = scores((((alpha[0] @ alpha[0].T) * near) @ flat).mul_(flat).sum(dim=0), precision * near)[:, 0]
     order = alone.argsort(descending=True)
-    count = int((alone > 2 * math.log(len(active)) + 5).sum().clamp(TRIED, MAX_KEPT // 3))
+    clear = alone > 2 * math.log(len(active)) + 5
+    count = int(clear.sum().clamp(TRIED, MAX_KEPT // 3))
     added = torch.zeros_like(active)
     added[order[:count]] = True
     for others in (wavy, together):
         added[others.masked_fill(added, -1).argmax()] = True
-    return added & ~tried, float(precision.diagonal().median() ** -0.5)
+    return added & ~tried
 
 
 def _prune(values: Tensor, active: Tensor, sample: Sample) -> Tensor:

@@ -23,15 +23,17 @@ FEW_ROWS = 300
 """Up to here, hyperparameters can overfit, so each fold has its own. Larger tables begin on this many."""
 FIRST_ROWS, FIRST_SHARE = 128, 0.4
 """That share of the steps only finds the orders of magnitude, for which so many rows do."""
-MAX_SEARCH_ROWS, LATER_SHARE = 800, 0.5
+MAX_SEARCH_ROWS, LATER_SHARE = 800, 0.4
 REVIVED = 1.2
 """In the logarithm of an inverse length, below the largest."""
 MAX_KERNELS = 6
 CLUSTERED_ROWS = 3000
 MAX_INPUTS = 200
-SEARCH_STEPS = 32
-HEATS = ((0.55, 0.25), (1.0, 0.08))
-"""After each share of the steps, how far behind the best a family may be, in log evidence a row."""
+SEARCH_STEPS = 42
+HEAT_SHARE, HEAT_MARGIN = 0.55, 0.25
+"""After that share of the steps, a family may lag by this much log evidence a row, and by this share of
+the best one's, since a precise fit is still gaining fast."""
+FINAL_MARGIN = 0.08
 UNSCREENED = "process on all inputs"
 
 
@@ -107,7 +109,7 @@ class KernelSelection:
             }
         elif len(chosen) == 1 and self.few:
             lags, best = behind.amin(dim=0).topk(2, largest=False)
-            chosen |= set(best[lags <= HEATS[-1][1]].tolist())
+            chosen |= set(best[lags <= FINAL_MARGIN].tolist())
         return [self.families[index] for index in sorted(chosen)]
 
     def of_all_rows(self, family: Family, kernel: int, advance: Advance) -> Tensor:
@@ -119,7 +121,9 @@ class KernelSelection:
         # The weakest inputs may have been taken for noise. A second start gives them another hearing.
         start, inputs = Start(*(field.repeat(2, 1) for field in start)), len(self.low)
         lengths, sample = start.values[1, :inputs], Sample.whole(*self.table(kernel, rows))
-        lengths.copy_(torch.where(start.free[1, :inputs], lengths.clamp(min=lengths.max() - REVIVED), lengths))
+        lengths.copy_(
+            torch.where(start.free[1, :inputs], lengths.clamp(min=lengths.max() - REVIVED), lengths)
+        )
         start.values[1, -1] -= 2
         later = max(round(LATER_SHARE * self.steps), 1)
         search = Search(start, 6 * later, 4 * later)
@@ -152,14 +156,14 @@ class KernelSelection:
         search.run(sample.first(FIRST_ROWS), FIRST_SHARE, advance)
         # As in Akaike's criterion, though the priors hold back much of what each free number could gain.
         charge = 0.5 * start.free.sum(dim=1)
-        for share, margin in HEATS:
+        for share in (HEAT_SHARE, 1.0):
             search.run(sample, share, advance)
             start.values[running] = search.hyperparameters
-            costs = (search.cost + charge[running]).nan_to_num(1e300)
+            costs = (search.cost + charge[running]).nan_to_num(1e300) / sample.used.sum()
             behind = torch.full_like(start.values[:, 0], torch.inf)
-            behind[running] = (costs - costs.min()) / sample.used.sum()
+            behind[running] = costs - costs.min()
             if not self.gridded:
-                search.keep(kept := behind[running] <= margin)
+                search.keep(kept := behind[running] <= HEAT_MARGIN * (1 + costs.min().abs()))
                 running = running[kept]
         return Heat(start, behind)
 

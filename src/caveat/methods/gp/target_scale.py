@@ -20,7 +20,7 @@ ROWS = (12, 128)
 STEPS = 22
 MARGIN = 1.2
 """The factor by which the other scale must be better, so that chance in a few rows does not decide."""
-COARSE_MARGIN = 2.0
+COARSE_MARGIN = 15.0
 """The nodes of a coarse grid say less of which scale is the smoother between them."""
 EDGE_RATIOS = (2.0, 20.0)
 """Past an edge, an exponential can run wild. Between these ratios of scores there, the log scale is charged."""
