@@ -42,7 +42,7 @@ def choose_weights(
     halves = np.vstack([halves, ~halves])
     errors = np.nan_to_num(errors)
     drawn = np.array(
-        [[_best_weights(errors[:, half, target]) for target in range(targets)] for half in halves]
+        [[best_weights(errors[:, half, target]) for target in range(targets)] for half in halves]
     )
     weights = drawn.mean(axis=0).T
     by_row = np.einsum("dr,dtk->krt", ~halves, drawn, optimize=True)
@@ -51,7 +51,7 @@ def choose_weights(
     return weights / weights.sum(axis=0), by_row / by_row.sum(axis=0)
 
 
-def _best_weights(errors: np.ndarray) -> np.ndarray:
+def best_weights(errors: np.ndarray) -> np.ndarray:
     """The non-negative weights of sum one with the least squared error."""
     sizes = np.linalg.norm(errors, axis=1) + 1e-100
     system = np.vstack([errors.T / sizes, sizes.min() / sizes])

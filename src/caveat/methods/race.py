@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from caveat.methods.blend import best_weights
+
 
 class Outrun(Exception):
     """Raised by a learner that gives up. It may carry its training curve so far."""
@@ -34,6 +36,18 @@ class Race:
             # Kinds that fit the nodes of a grid err between them by about as much as they differ there.
             best = best.hypot(torch.stack(self.between_levels).var(dim=0).mean(dim=0).sqrt()[targets])
         return (_size(error) / best).nan_to_num(0.0)
+
+    def gain(self, error: Tensor, rows: np.ndarray, target: int) -> float:
+        """The share of the rivals' blended squared error that one target's `error`, (rows,), would remove."""
+        known = ~error.isnan()
+        # The nodes of a grid do not show what a kind is worth between them.
+        if not self.errors or self.between_levels or known.sum() <= len(self.errors):
+            return 1.0
+        errors = (
+            torch.stack([*(rival[rows, target] for rival in self.errors), error])[:, known].double().numpy()
+        )
+        before, after = (np.square(best_weights(each) @ each).sum() for each in (errors[:-1], errors))
+        return float(1 - after / (before + 1e-300))
 
 
 def is_hopeless(lag: float, progress: float, allowed: dict[float, float]) -> bool:

@@ -10,7 +10,7 @@ from caveat.methods.gp.kernel import Kernel, factorise
 from caveat.methods.gp.posterior import LEAST_SHARE, Posterior, groups_by_size
 from caveat.training.network import Members
 
-VARIANCE_ROWS = 384
+VARIANCE_ROWS = 300
 CANDIDATES = 2000
 """The rows from which inducing points are picked."""
 NEGLIGIBLE = 1e-3

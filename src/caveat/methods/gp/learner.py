@@ -69,7 +69,9 @@ class GaussianProcessLearner:
     def _with_folds(self, left_out: np.ndarray) -> Fitted:
         """Each row is predicted with the kernel that was found without its fold."""
         network, asked = self._condition(self.rows), self.task.folds.rows
-        members, position = self._leave_out(network), np.searchsorted(self.rows, self.task.originals[asked])
+        groups = torch.from_numpy(self.task.folds.groups[self.rows])
+        members = network.merge([posterior.leave_out(groups) for posterior in network.posteriors])
+        position = np.searchsorted(self.rows, self.task.originals[asked])
         member = 1 + left_out[:, asked].argmax(axis=0)
         held_out = Pooled.of(Members(*(field[member, position][None] for field in members)))
         answering = None if len(self.rows) <= FOLDS_ANSWER_UP_TO and _are_alike(members, network.y) else 1
@@ -80,13 +82,7 @@ class GaussianProcessLearner:
 
     def _with_shared_kernel(self) -> Fitted:
         asked = self.task.originals[self.task.folds.rows]
-        if len(self.rows) <= VARIANCE_ROWS:
-            network = self._condition(self.rows)
-            members = Members(
-                *(field[:, np.searchsorted(self.rows, asked)] for field in self._leave_out(network))
-            )
-        else:
-            network, members = self._condense(asked)
+        network, members = self._condense(asked)
         # The search saw these rows. As in Akaike's criterion, each length flatters their error by 1/rows.
         flattered = torch.zeros_like(members.mean[0])
         for kernel, rows in enumerate(self.selection.rows):
@@ -95,10 +91,6 @@ class GaussianProcessLearner:
             flattered += (seen & (network.kernel_of == kernel)) * lengths / min(len(rows), MAX_SEARCH_ROWS)
         mean = members.mean + (members.mean - self.task.data.y[asked]) * flattered
         return Fitted(network, Pooled.of(members._replace(mean=mean)), 0.0)
-
-    def _leave_out(self, network: GaussianProcesses) -> Members:
-        groups = torch.from_numpy(self.task.folds.groups[self.rows])
-        return network.merge([posterior.leave_out(groups) for posterior in network.posteriors])
 
     def _condense(self, asked: np.ndarray) -> tuple[GaussianProcesses, Members]:
         """Each kernel has inducing points of its own, at which the other kernels' targets are not known."""

@@ -75,7 +75,7 @@ class PerceptronLearner:
     def fit(self, advance: Advance, race: Race) -> Fitted:
         left_out = self.task.folds.left_out(self.fold_count, repeats=2)
         if len(self.task.data.y) > PILOT_ABOVE_ROWS and self.frequencies:
-            self._pilot(left_out[:2], part(advance, PILOT_SHARE))
+            self._pilot(left_out[:2], part(advance, PILOT_SHARE), race)
             advance = part(advance, 1 - PILOT_SHARE)
         rng = self.task.rng(Stream.MLP)
         network = self._initial(len(left_out), self.width, rng)
@@ -99,22 +99,26 @@ class PerceptronLearner:
         train(network, self.task.data.unaugmented, torch.from_numpy(used), schedule, rng, advance=advance)
         return asked.predict(network)
 
-    def _pilot(self, left_out: np.ndarray, advance: Advance) -> None:
+    def _pilot(self, left_out: np.ndarray, advance: Advance, race: Race) -> None:
         """Periodic embeddings resolve rough targets but let smooth ones overfit; a short run tells which.
 
         It also shows a target with little noise, which goes on gaining from longer training.
         """
-        rows = self.task.folds.rows[left_out[:, self.task.folds.rows].any(axis=0)]
+        asked = left_out[:, self.task.folds.rows].any(axis=0)
+        rows = self.task.folds.rows[asked]
         schedule = replace(self.schedule, steps=min(PILOT_STEPS, self.schedule.steps))
-        scores = {}
+        scores, lags = {}, []
         for frequencies in (self.frequencies, 0):
             self.frequencies = frequencies
             rng = self.task.rng(Stream.MLP)
             network = self._initial(len(left_out), self.width, rng)
-            history = self._train_and_score(
+            held_out, history, curve = self._train_and_score(
                 network, left_out, rows, schedule, rng, part(advance, 0.5), Race()
-            )[1]
+            )
             scores[frequencies] = min(score for _, score in history)
+            lags.append(float(race.lag(self.task.data.y[rows] - held_out.mean, asked).min()))
+        if is_hopeless(min(lags), PILOT_SHARE, ALLOWED_LAGS):
+            raise Outrun(curve)
         self.frequencies = min(scores, key=scores.__getitem__)
         if scores[self.frequencies] < math.log(PRECISE) and self.settings.steps is None:
             # A step with embeddings costs more, and gains more.

@@ -28,6 +28,9 @@ MAX_VALUES = 3000
 MAX_INPUTS, SCREENED_INPUTS, SCREENING_ROWS = 40, 12, 250
 """With more than the first, each member picks a few inputs, on some of its own rows."""
 ALLOWED_LAGS = {0.12: 14.0, 0.2: 6.0, 0.3: 2.6, 0.5: 1.8}
+LEAST_GAIN, SETTLED = 0.03, 0.4
+"""From that share of the steps on, the first members must remove this much of the rivals' squared error."""
+REHEARSAL_ROWS = 750
 OUTRUN_STEPS = 4
 """For a target on which the first members gave up, while another keeps the kind in the race."""
 
@@ -40,6 +43,9 @@ class Problem(NamedTuple):
     y: Tensor
     used: Tensor
     columns: Tensor
+
+    def first(self, rows: int) -> Problem:
+        return self._replace(x=self.x[:, :rows], y=self.y[:, :rows], used=self.used[:, :rows])
 
 
 class SmallLearner:
@@ -57,7 +63,7 @@ class SmallLearner:
         self.previous = previous if isinstance(previous, SmallNetworks) and not self.screens else None
         # Keeping the number of members keeps every row in its fold.
         self.fold_count = self.previous.weights.shape[1] // 2 if self.previous else 6 if rows <= 300 else 4
-        usual = round(np.interp(rows * targets, [100, 300, 1000, 3000], [60, 100, 110, 60]))
+        usual = round(np.interp(rows * targets, [100, 300, 1000, 3000], [60, 100, 110, 100]))
         self.steps = min(usual, steps or usual)
         self.cost = targets * self.steps * rows * self.layout.size**2 / 3e9
 
@@ -100,6 +106,7 @@ class SmallLearner:
             problem = self._problem(
                 target, self.layout.initial(len(used), torch_generator(rng)), used, rng, columns
             )
+            problem = problem if thorough else problem.first(REHEARSAL_ROWS)
             parts.append(self._solve(problem, steps, part(advance, 1 / targets)))
         return asked.predict(self._assemble(parts))
 
@@ -167,5 +174,8 @@ class Judge:
     def __call__(self, progress: float, weights: Tensor) -> bool:
         error = (self.y - self.layout.predict(weights, self.x))[self.real][:, None]
         lag = float(self.race.lag(error, self.positions, self.targets))
-        self.gave_up = is_hopeless(lag, progress, ALLOWED_LAGS)
+        self.gave_up = is_hopeless(lag, progress, ALLOWED_LAGS) or (
+            progress >= SETTLED
+            and self.race.gain(error[:, 0], self.positions, self.targets.start) < LEAST_GAIN
+        )
         return self.gave_up
