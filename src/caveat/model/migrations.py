@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from caveat.io.stored import Description, array_of, rename
+from caveat.model.members_migration import members_from_4
 from caveat.model.redrawing import redraw_domain
 
 Arrays = Mapping[str, np.ndarray]
@@ -77,6 +78,7 @@ def _from_4(contents: Description, arrays: Arrays) -> None:
     if seen := model["configurations"]:
         model["configurations"] = {"extra": seen.pop("extra"), "seen": seen}
     model["summary"] |= {"clusters": 0, "clustered_folds": False, "categories": []}
+    members_from_4(contents, arrays)
     redraw_domain(model, arrays)
 
 

@@ -29,6 +29,10 @@ class Schedule:
     anneal: bool = True
     """If not, the learning rate is constant and the weights are not averaged."""
 
+    @property
+    def check_every(self) -> int:
+        return math.ceil(self.steps / self.checks)
+
 
 def train(
     network: Body,
@@ -53,7 +57,7 @@ def train(
     parameters = [tensor.requires_grad_() for tensor in network.trainable().values()]
     take_step = make_optimizer(schedule.optimizer, parameters)
     loss = LOSSES[schedule.loss] if isinstance(schedule.loss, str) else schedule.loss
-    check_every = math.ceil(schedule.steps / schedule.checks)
+    check_every = schedule.check_every
     history: list[tuple[int, float]] = []
     best, best_check, best_score = scored, 0, math.inf
 
@@ -61,7 +65,8 @@ def train(
     drawn = batches(data, weights, schedule.batch_size, rng, parameters[0].device)
     for step, batch in zip(range(1, schedule.steps + 1), drawn, strict=False):
         losses = loss(network.forward(batch.x, dropout), batch.y, batch.censored)
-        gradients = torch.autograd.grad(losses, parameters, batch.weights, materialize_grads=True)
+        # Given the weights as the gradient of the losses, torch would spend a second on importing SymPy.
+        gradients = torch.autograd.grad((losses * batch.weights).sum(), parameters, materialize_grads=True)
         with torch.no_grad():
             factor = _rate_factor(step / schedule.steps) if schedule.anneal else 1.0
             take_step(gradients, schedule.learning_rate * factor)
