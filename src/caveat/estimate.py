@@ -1,16 +1,20 @@
 """A prediction with its error bars and verdicts."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from caveat.encoding.noise import read_noise
 from caveat.encoding.targets import read_targets
 from caveat.errors import CaveatError
 from caveat.io.frames import find_column, has_names
-from caveat.uncertainty.student_t import StudentT, check_level, student_log_density, warn_if_infinite
+from caveat.uncertainty.bounded import predictive
+from caveat.uncertainty.known_noise import as_squared_scale
+from caveat.uncertainty.limits import Limits
+from caveat.uncertainty.student_t import StudentT, check_level, warn_if_infinite
 
 TRUSTED, EXTRAPOLATED, UNRELIABLE = VERDICTS = ("trusted", "extrapolated", "unreliable")
 """A verdict's code is its place here."""
@@ -19,7 +23,7 @@ DEFAULT_LEVEL = 0.9
 
 @dataclass(frozen=True, repr=False)
 class Estimate:
-    """For each row and target, a Student-t distribution of the target or of its logarithm.
+    """For each row and target, a Student-t distribution of the target or of its logarithm, within any limits.
 
     `mean`, `std`, `epistemic`, `aleatoric` and the results of the methods are shaped like the `y` that
     was fitted, in its units. They are NaN for a row with a missing input.
@@ -42,10 +46,11 @@ class Estimate:
     index: pd.Index
     flat: bool
     """Whether `y` was one-dimensional."""
+    limits: Limits | None = None
 
     @property
     def distribution(self) -> StudentT[np.ndarray]:
-        return StudentT(self.centre, self.scale, self.dof, self.log, self.group_count)
+        return predictive(StudentT(self.centre, self.scale, self.dof, self.log, self.group_count), self.limits)
 
     @property
     def mean(self) -> np.ndarray:
@@ -82,11 +87,19 @@ class Estimate:
         return self.distribution.bounds(level)
 
     def log_prob(self, y: Any) -> np.ndarray:
-        """The log of the probability density at `y`, in its units."""
-        y = self.as_truth(y)
-        value = np.log(y, where=self.log & (y > 0), out=y.copy())
-        density = student_log_density((value - self.centre) / self.scale, self.dof) - np.log(self.scale)
-        return self._shaped(np.where(self.log, np.where(y <= 0, -np.inf, density - value), density))
+        """The log of the probability density at `y`, in its units; on a limit, of the probability itself."""
+        return self._shaped(self.distribution.log_prob(self.as_truth(y)))
+
+    def with_noise(self, noise: Any) -> Self:
+        """For measurements that have these known standard deviations: a number, or shaped like `mean`."""
+        if noise is None:
+            return self
+        sigma = read_noise(noise, self.targets, np.isfinite(self.centre))
+        sigma = np.divide(sigma, self.distribution.mean, where=self.log, out=sigma)
+        if self.limits is not None:
+            sigma = np.where(self.limits.yes_no, 0.0, sigma)
+        scale = np.hypot(self.scale, sigma * np.sqrt(as_squared_scale(np.ones(1), self.dof)))
+        return replace(self, scale=scale, noise_share=1 - (1 - self.noise_share) * (self.scale / scale) ** 2)
 
     def as_truth(self, y: Any) -> np.ndarray:
         """`y` as (rows, targets), NaN for a failed run. Columns that name the targets may be in any order."""

@@ -1,18 +1,22 @@
 """The settings of a fit, checked."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Annotated, Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from pydantic import Field, ValidationError, field_validator, model_validator
 from torch import nn
 
+from caveat.encoding.limits import Ends, as_numbers
 from caveat.errors import CaveatError
 from caveat.methods.recipe import Recipe
 
 Limit = float | str | None
 Tolerance = Limit | Sequence[Limit] | Mapping[str, Limit]
+TargetLimits = Ends | Sequence[Ends | None] | Mapping[str, Ends | None] | None
 
 
 class Options(Recipe):
@@ -29,6 +33,7 @@ class Options(Recipe):
     progress: bool
     warm_start: bool = False
     keep_outliers: bool = False
+    limits: Ends | list[Ends | None] | dict[str, Ends | None] | None = None
 
     @property
     def rehearses(self) -> bool:
@@ -36,6 +41,24 @@ class Options(Recipe):
         if self.rehearse is None:
             return (self.calibrate or self.method == "ensemble") and not self.trained
         return self.rehearse
+
+    def limits_of(self, targets: list[str]) -> list[Ends | None]:
+        """None leaves them to the data, but not where that would change raw bars."""
+        if isinstance(self.limits, tuple):
+            return [self.limits] * len(targets)
+        # As arrays, lists of pairs may be ragged.
+        given = pd.Series(self.limits, dtype=object) if isinstance(self.limits, list) else self.limits
+        unasked = None if self.calibrate else (None, None)
+        return [ends or unasked for ends in for_each_target(given, targets, "limits")]
+
+    @field_validator("limits", mode="before")
+    @classmethod
+    def _read_limits(cls, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {name: _read_ends(ends) for name, ends in value.items()}
+        if isinstance(value, list | tuple | np.ndarray) and any(map(np.iterable, value)) and not any(isinstance(each, str) for each in value):
+            return [_read_ends(ends) for ends in value]
+        return _read_ends(value)
 
     @model_validator(mode="after")
     def _leave_a_trained_module_its_units(self) -> Self:
@@ -58,7 +81,7 @@ class Options(Recipe):
             options = cls(**{**parameters, "network": network, "device": str(parameters["device"])})
         except ValidationError as error:
             problem = error.errors()[0]
-            if not problem["loc"]:
+            if not problem["loc"] or isinstance(problem.get("ctx", {}).get("error"), CaveatError):
                 raise CaveatError(f"{problem['ctx']['error']}.") from None
             requirement = problem["msg"].removeprefix("Input ")
             raise CaveatError(f"{problem['loc'][0]} {requirement}; got {problem['input']!r}.") from None
@@ -68,6 +91,18 @@ class Options(Recipe):
                 f"device must be one that this machine has ({', '.join(present)}); got {options.device!r}."
             )
         return options
+
+
+def _read_ends(ends: Any) -> Ends | None:
+    """An infinite end becomes None, which JSON has."""
+    if ends is None:
+        return None
+    pair = list(ends) if isinstance(ends, list | tuple | np.ndarray) else []
+    if len(pair) == 2 and all(end is None or isinstance(end, Real) for end in pair):
+        low, high = as_numbers((pair[0], pair[1]))
+        if low < high:
+            return None if low == -np.inf else float(low), None if high == np.inf else float(high)
+    raise CaveatError(f"limits must be (lower, upper), each a number or None, in that order; got {ends!r}")
 
 
 def for_each_target(option: Any, targets: list[str], name: str, default: Any = None) -> list[Any]:

@@ -38,7 +38,8 @@ from caveat.model.storage import MODEL_FILE, Contents
 from caveat.model.summary import Summary, outlier_advice
 from caveat.model.tolerance import judge_width, read_tolerance
 from caveat.model.warm_start import warm_started
-from caveat.options import Options, Tolerance
+from caveat.model.weighting import weighted
+from caveat.options import Options, TargetLimits, Tolerance
 from caveat.uncertainty.student_t import check_level
 
 
@@ -73,6 +74,9 @@ class Surrogate(RegressorMixin, BaseEstimator):
         Number columns to treat as categories, such as a random seed.
     log_target
         Whether to model a target's logarithm; given like `tolerance`. None decides from the data.
+    limits
+        (lower, upper) that a target cannot pass, either of them None; given like `tolerance`. By default a
+        limit is assumed where rows pile up on it. A target with no value between its limits is yes/no.
     keep_outliers
         Whether to learn from values that dwarf the rest of their column, or look like a failed run's code.
     members, width, depth, steps, batch_size, learning_rate
@@ -120,6 +124,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
         inputs: Sequence[str] | None = None,
         categorical: Sequence[str] | None = None,
         log_target: bool | Sequence[bool | None] | Mapping[str, bool | None] | None = None,
+        limits: TargetLimits = None,
         keep_outliers: bool = False,
         members: int | None = None,
         width: int | Sequence[int] | None = None,
@@ -157,6 +162,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
         self.inputs = inputs
         self.categorical = categorical
         self.log_target = log_target
+        self.limits = limits
         self.keep_outliers = keep_outliers
         self.members = members
         self.width = width
@@ -193,6 +199,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
         censored: Any = None,
         representative: Any = None,
         augment: Augment | None = None,
+        noise: Any = None,
     ) -> Self:
         """`y` may have many columns, and an empty, NaN or infinite value in it is a failed run.
 
@@ -203,9 +210,11 @@ class Surrogate(RegressorMixin, BaseEstimator):
         of other kinds of query, for which the bars must hold too.
         `augment(rows, rng)` gives new (X, y, censored) for rows' positions, which the gradient-trained
         networks see in their place. Each must belong to the same group as the row that it stands for.
+        `noise` is the known standard deviation of the values: a number, or shaped like `y`. Noisy rows then
+        count for less, and error bars are of the noise-free value.
         """
         options = Options.check(self.get_params(deep=False))
-        source = FitArguments.of(X, y, groups, censored, representative)
+        source = FitArguments.of(X, y, groups, censored, representative, noise)
         read_tolerance(options.tolerance, list(source.outputs))
         previous = getattr(self, "model_", None) if self.warm_start else None
         module = self.network if isinstance(self.network, nn.Module) else None
@@ -218,6 +227,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
             warnings.warn(f"Left out: {outlier_advice(table.outliers)}.", CaveatWarning, stacklevel=2)
         if previous is not None:
             table = warm_started(table, previous, options)
+        table = weighted(table)
         self.model_ = fit_model(table if augment is None else augmented(table, augment), options, module)
         self.options_ = options
         return self
@@ -239,11 +249,14 @@ class Surrogate(RegressorMixin, BaseEstimator):
         mean = mean[:, 0] if self.model_.flat else mean
         return mean if estimate is None else (mean, estimate.std)
 
-    def estimate(self, X: Any, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL) -> Estimate:
-        """Predictions with error bars and verdicts. The interval at `level` is held to `tolerance`."""
+    def estimate(self, X: Any, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL, noise: Any = None) -> Estimate:
+        """Predictions with error bars and verdicts. The interval at `level` is held to `tolerance`.
+
+        With `noise`, as in `fit`, the bars are of measurements that have it.
+        """
         check_level(level)
         cells, index = self._read(X)
-        return judge_width(self.model_.estimate(cells, index), self._tolerance(tolerance), level)
+        return judge_width(self.model_.estimate(cells, index).with_noise(noise), self._tolerance(tolerance), level)
 
     def estimate_function(
         self,
@@ -284,10 +297,10 @@ class Surrogate(RegressorMixin, BaseEstimator):
         return predict_members(self._fitted, self._read(X)[0], sites, rate, passes)
 
     def evaluate(
-        self, X: Any, y: Any, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL
+        self, X: Any, y: Any, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL, noise: Any = None
     ) -> pd.DataFrame:
-        """Errors, scores and coverage on test rows, for each target and each verdict."""
-        return score(self.estimate(X, tolerance, level), y, level)
+        """Errors, scores and coverage on test rows, for each target and each verdict. `noise` is that of `y`."""
+        return score(self.estimate(X, tolerance, level, noise), y, level)
 
     def reach(
         self,

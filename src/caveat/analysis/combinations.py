@@ -6,17 +6,21 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from caveat._util.logarithm import in_units
+from caveat._util.logarithm import in_logs
 from caveat._util.pieces import ROWS_AT_ONCE
 from caveat.encoding.formulas import evaluate, names_in
 from caveat.encoding.inputs import Cells, with_features
 from caveat.errors import CaveatError
 from caveat.estimate import UNRELIABLE, VERDICTS, Estimate
+from caveat.model.calibrating import MIN_INSIDE
 from caveat.model.state import Model
+from caveat.uncertainty.limits import Limits
 from caveat.uncertainty.scale import TINY, StudentScale, TargetErrors, matching_factor
 
 DRAWS = 100
 MIN_ROWS = 3
+STRETCHES = (1.0, 4.0, 30.0, 1e3, 1e12)
+"""Of the errors, to find the range that a function has within the limits of its targets."""
 Function = str | Callable[[Mapping[str, np.ndarray]], np.ndarray]
 
 
@@ -32,12 +36,18 @@ def function_of_outputs(
     complete = np.flatnonzero(~np.isnan(sample.truth[:, used]).any(axis=1))
     if not used.any():
         raise CaveatError(f"The function must use a target ({', '.join(targets)}); got {function!r}.")
+    bounded = model.limits is not None and model.limits.bounded[used].any()
+    if model.limits is not None:
+        # As for the targets themselves, rows on a limit would narrow the bars of the others.
+        piled = (sample.truth[complete] == in_logs(model.limits.ends, model.targets.log)[:, None]).any(axis=0)
+        inside = complete[~piled[:, used & ~model.limits.yes_no].any(axis=1)]
+        complete = inside if len(inside) >= MIN_INSIDE else complete
     scores = np.nan_to_num((sample.truth - sample.centre) / sample.scale)[complete[:DRAWS]]
     scores = np.vstack([scores, -scores])
 
     def apply(outputs: np.ndarray, rows: Cells) -> np.ndarray:
         """`outputs` is (draws, rows, targets), with logarithms for targets on a log scale."""
-        outputs = in_units(outputs, model.targets.log)
+        outputs = model.in_units(outputs)
         columns = {
             key: values.expand(outputs.shape[:2])
             for key, values in with_features(rows, model.inputs.features).items()
@@ -49,11 +59,22 @@ def function_of_outputs(
             result = function({key: values.flatten().numpy() for key, values in columns.items()})
         return np.asarray(result, dtype=float).reshape(outputs.shape[:2])
 
+    def parts(rows: int) -> list[slice]:
+        size = max(ROWS_AT_ONCE // len(targets), 16)
+        return [slice(start, start + size) for start in range(0, rows, size)]
+
+    def limits() -> Limits:
+        ends, errors = np.empty((2, len(cells), 1)), np.vstack([scores * each for each in STRETCHES])
+        centre = _within_limits(model, estimate.centre)
+        for part in parts(len(cells)):
+            draws = apply(centre[part] + errors[:, None] * estimate.scale[part], cells.rows(part))
+            ends[:, part, 0] = np.fmin.reduce(draws), np.fmax.reduce(draws)
+        return Limits.plain(ends)
+
     def propagate(centre: np.ndarray, scale: np.ndarray, rows: Cells) -> tuple[np.ndarray, np.ndarray]:
         middle, spread = np.empty((2, len(centre)))
-        size = max(ROWS_AT_ONCE // len(targets), 16)
-        for start in range(0, len(centre), size):
-            part = slice(start, start + size)
+        centre = _within_limits(model, centre)
+        for part in parts(len(centre)):
             draws = torch.tensor(apply(centre[part] + scores[:, None] * scale[part], rows.rows(part)))
             draws = draws.nan_to_num(torch.nan, torch.nan, torch.nan)
             median = draws.nanquantile(0.5, dim=0)
@@ -96,7 +117,12 @@ def function_of_outputs(
         trust=np.where(undefined, UNRELIABLE, estimate.trust),
         trust_reason=np.where(undefined, f"{name} is not finite for this prediction", estimate.trust_reason),
         flat=True,
+        limits=limits() if bounded else None,
     )
+
+
+def _within_limits(model: Model, centre: np.ndarray) -> np.ndarray:
+    return centre if model.limits is None else centre.clip(*in_logs(model.limits.ends, model.targets.log))
 
 
 def difference_of_rows(
@@ -122,7 +148,8 @@ def difference_of_rows(
     worse = np.greater(ranks[1], ranks[0])
     return replace(
         first,
-        centre=first.centre - second.centre,
+        centre=_within_limits(model, first.centre) - _within_limits(model, second.centre),
+        limits=None if model.limits is None else Limits.plain(model.limits.ends - model.limits.ends[::-1]),
         scale=np.sqrt(squared),
         noise_share=noise / squared,
         trust=np.where(worse, second.trust, first.trust),

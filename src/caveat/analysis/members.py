@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from caveat._util.logarithm import in_units
 from caveat._util.pieces import ROWS_AT_ONCE
 from caveat.encoding.inputs import Cells
 from caveat.errors import CaveatError
@@ -37,7 +36,7 @@ def predict_members(
                 f"predict_members gives {MAX_VALUES:,} values at once; got {len(cells):,} rows of "
                 f"{values.size // len(rows):,}."
             )
-        pieces.append(in_units(values, targets.log))
+        pieces.append(model.in_units(values if model.limits is None else model.limits.expected(values)))
     whole = np.concatenate(pieces, axis=1) if pieces else np.empty((0, 0, len(targets.names)))
     return whole[..., 0] if model.flat else whole
 

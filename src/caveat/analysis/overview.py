@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from caveat._util.logarithm import in_units
 from caveat.domain.explain import leading_coordinates
 from caveat.domain.points import point_owners
 from caveat.encoding.inputs import Cells
@@ -55,8 +54,9 @@ class Overview:
             trust_reason=np.full(rows, "", object),
             index=pd.RangeIndex(rows),
             flat=False,
+            limits=model.limits,
         )
-        return HeldOutRows(sample.numbers, in_units(sample.truth, self.log_targets), estimate, sample.groups)
+        return HeldOutRows(sample.numbers, model.in_units(sample.truth), estimate, sample.groups)
 
     @property
     def failures(self) -> pd.DataFrame | None:

@@ -22,9 +22,10 @@ class FitArguments:
     representative: Any
     named: bool
     flat: bool
+    noise: Any
 
     @classmethod
-    def of(cls, X: Any, y: Any, groups: Any, censored: Any, representative: Any) -> Self:
+    def of(cls, X: Any, y: Any, groups: Any, censored: Any, representative: Any, noise: Any = None) -> Self:
         if y is None:
             raise CaveatError("Surrogate requires y to be passed, but the target y is None.")
         frame, y = as_frame(X, "x"), y if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(detached(y))
@@ -42,7 +43,7 @@ class FitArguments:
                 raise CaveatError(
                     f"groups needs a label for each of the {len(frame)} rows; got {len(groups)}."
                 )
-        return cls(frame, outputs, groups, censored, representative, has_names(X), flat)
+        return cls(frame, outputs, groups, censored, representative, has_names(X), flat, noise)
 
 
 def _named_column(values: Any, default: str) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from caveat.methods.default import choose_learners
 from caveat.methods.learner import Learner
 from caveat.methods.published.architecture import gradient_settings
 from caveat.methods.stack import Stack
+from caveat.model.calibrating import calibrate
 from caveat.model.importance import measure_importance
 from caveat.model.learners import published_learner
 from caveat.model.preparation import Prepared, plan_task
@@ -23,8 +24,10 @@ from caveat.model.state import HeldOutSample, Model, NewConfigurations
 from caveat.model.summing_up import sum_up
 from caveat.options import Options
 from caveat.training.streams import Stream
-from caveat.uncertainty.calibration import Calibration, HeldOut
+from caveat.uncertainty.bounded import as_chances
+from caveat.uncertainty.calibration import HeldOut
 from caveat.uncertainty.growth import least_rate
+from caveat.uncertainty.limits import Limits
 
 MAX_SAMPLE_ROWS = 2000
 
@@ -57,14 +60,9 @@ def fit_model(table: Prepared, options: Options, module: nn.Module | None) -> Mo
     points, groups = survey.points[rows], task.folds.groups
     distance = anchors.distance(points, groups[rows, None] == groups[anchor_rows])
     held_out = _held_out(table, stack, covariates(points, anchors, distance))
-    calibration, scales = Calibration.fit(held_out, stack.ensemble.weights, table.targets.resolution, rng)
-    if not options.calibrate:
-        calibration = calibration.raw(stack.ensemble.weights, noise=options.method == "ensemble")
-        scales = (
-            calibration.squared_scale(stack.held_out, torch.from_numpy(held_out.covariates)).sqrt().numpy()
-        )
+    calibration, limits, scales, piled = calibrate(table, held_out, stack.ensemble.weights, options, rng)
 
-    rehearsal, configurations = Rehearsal(table, stack, survey, calibration, anchors, anchor_rows), None
+    rehearsal, configurations = Rehearsal(table, stack, survey, calibration, anchors, anchor_rows, piled), None
     if options.rehearses:
         with stage("Rehearsing extrapolation", options.progress) as advance, torch.enable_grad():
             rehearsal.cut_edges(advance)
@@ -78,7 +76,7 @@ def fit_model(table: Prepared, options: Options, module: nn.Module | None) -> Mo
         elif not survey.configuration and scene.reach.any():
             rehearsal.scenes.append(scene)
 
-    sample, failures = _in_target_units(table, held_out, scales), _failure_regions(table, survey)
+    sample, failures = _in_target_units(table, held_out, scales, limits), _failure_regions(table, survey)
     return Model(
         columns=list(source.frame),
         named=source.named,
@@ -91,11 +89,12 @@ def fit_model(table: Prepared, options: Options, module: nn.Module | None) -> Mo
         rehearsed=rehearsal.limits(),
         anchors=anchors,
         calibration=calibration,
+        limits=limits,
         growth=rehearsal.growth(),
         configurations=configurations,
         sample=_thinned(sample, rng),
         summary=sum_up(
-            table, survey, stack.ensemble, calibration, sample, importance, rehearsal.errors, failures
+            table, survey, stack.ensemble, calibration, limits, sample, importance, rehearsal.errors, failures
         ),
         simulated=table.simulated(),
     )
@@ -126,17 +125,19 @@ def _held_out(table: Prepared, stack: Stack, covariates: Tensor) -> HeldOut:
     )
 
 
-def _in_target_units(table: Prepared, held_out: HeldOut, scales: np.ndarray) -> HeldOutSample:
+def _in_target_units(table: Prepared, held_out: HeldOut, scales: np.ndarray, limits: Limits | None) -> HeldOutSample:
     """Of the representative rows alone, so that every reported figure is."""
     kept, targets = table.representative[table.task.folds.rows], table.targets
     rows = table.task.folds.rows[kept]
     cells, mean = table.cells.rows(rows), table.task.data.y[rows] - torch.from_numpy(held_out.error[kept])
     baseline = targets.baseline_at(cells.block(table.inputs.columns), table.inputs)
+    centre, scale = targets.decode(mean, baseline), targets.decode(torch.from_numpy(scales[kept]))
+    centre, scale = as_chances(centre, scale, limits)
     return HeldOutSample(
         numbers={name: values.numpy() for name, values in cells.numbers.items()},
         truth=np.where(held_out.censored[kept], np.nan, targets.transform(table.y[rows])),
-        centre=targets.decode(mean, baseline).numpy(),
-        scale=targets.decode(torch.from_numpy(scales[kept])).numpy(),
+        centre=centre.numpy(),
+        scale=scale.numpy(),
         groups=held_out.groups[kept],
     )
 

@@ -72,6 +72,9 @@ def _shapes(model: Model) -> dict[str, tuple[Any, tuple[int, ...]]]:
         "ensemble.hedged_weights": (ensemble.hedged_weights, (kinds, count)),
         "ensemble.labels": (ensemble.labels, (kinds,)),
     }
+    if model.limits is not None:
+        for name, leading in {"ends": (2,), "pull": (3, 2), "yes_no": (), "odds": (3,)}.items():
+            shapes[f"limits.{name}"] = getattr(model.limits, name), (*leading, count)
     for name in ("truth", "centre", "scale"):
         shapes[f"sample.{name}"] = getattr(model.sample, name), (len(model.sample.groups), count)
     return shapes

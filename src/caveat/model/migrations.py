@@ -78,6 +78,8 @@ def _from_4(contents: Description, arrays: Arrays) -> None:
     if seen := model["configurations"]:
         model["configurations"] = {"extra": seen.pop("extra"), "seen": seen}
     model["summary"] |= {"clusters": 0, "clustered_folds": False, "categories": []}
+    model["limits"] = None
+    model["summary"] |= {"limits": [], "known_noise": []}
     members_from_4(contents, arrays)
     redraw_domain(model, arrays)
 

@@ -12,6 +12,8 @@ from caveat.encoding.columns import Columns
 from caveat.encoding.formulas import names_in
 from caveat.encoding.groups import join_groups
 from caveat.encoding.inputs import Cells, InputEncoder, with_features
+from caveat.encoding.limits import Ranges, as_numbers, refuse_outside
+from caveat.encoding.noise import read_noise
 from caveat.encoding.outliers import find_outliers
 from caveat.encoding.repeats import find_designs, find_originals
 from caveat.encoding.targets import TargetEncoder, baseline_terms, read_targets
@@ -55,6 +57,16 @@ class Prepared:
     sound: np.ndarray
     """The positions in the user's table, failed or not, of the rows with no outlier among their inputs."""
     outliers: list[str]
+    ranges: Ranges
+    noise: np.ndarray | None
+    """The known standard deviation of each value, in its units."""
+
+    def known_variance(self, rows: np.ndarray | slice) -> np.ndarray | None:
+        """Of the encoded targets."""
+        if self.noise is None:
+            return None
+        units = np.where(self.targets.log, np.nan_to_num(self.y[rows], nan=1.0), 1.0) * self.targets.std
+        return (self.noise[rows] / units) ** 2
 
     @property
     def representative(self) -> np.ndarray:
@@ -66,6 +78,9 @@ class Prepared:
         frame, outputs = source.frame, source.outputs
         y = read_targets(outputs)
         sound, outliers = _set_aside(source, y, options)
+        limits = options.limits_of(list(outputs))
+        refuse_outside(y, limits, list(outputs))
+        noise = None if source.noise is None else read_noise(source.noise, list(outputs), np.isfinite(y))
         for name, count in zip(outputs, np.isfinite(y).sum(axis=0), strict=True):
             if count < MIN_GROUPS:
                 raise CaveatError(
@@ -111,7 +126,9 @@ class Prepared:
         if not samples[:, 0].all():
             _check_groups(joined, np.where(samples[:, :1], y, np.nan), bounds, names, "representative ")
         task = plan_task(data, designs, joined, samples, seed)
-        return cls(source, cells, inputs, targets, y, terms, rows, designs, task, samples, sound, outliers)
+        ranges = Ranges.of(limits, x.numpy(), y, bounds, designs, targets.log)
+        noise = noise[rows] if noise is not None and noise.any() else None
+        return cls(source, cells, inputs, targets, y, terms, rows, designs, task, samples, sound, outliers, ranges, noise)
 
     def simulated(self) -> Simulated:
         whole = len(self.rows) == len(self.source.frame)
@@ -142,11 +159,16 @@ def _set_aside(source: FitArguments, y: np.ndarray, options: Options) -> tuple[n
         for name, column in frame.items()
         if column.dtype.kind in "iuf" and name not in labels
     ]
+    ends = dict(zip(source.outputs, map(as_numbers, options.limits_of(list(source.outputs))), strict=True))
     for name, values, is_target in (
         *inputs,
         *((name, values, True) for name, values in zip(source.outputs, y.T, strict=True)),
     ):
-        if len(rows := np.flatnonzero(find_outliers(values, coded=is_target))):
+        flags = find_outliers(values, coded=is_target)
+        if is_target and np.isfinite(ends[name]).all():
+            # The user has said what is possible.
+            flags &= (values < ends[name][0]) | (values > ends[name][1])
+        if len(rows := np.flatnonzero(flags)):
             more = f" and {len(rows) - 1:,} more" * (len(rows) > 1)
             found.append(f"{name} = {values[rows[0]]:g} in data row {rows[0] + 1}{more}")
             if is_target:

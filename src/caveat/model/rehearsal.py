@@ -24,6 +24,7 @@ from caveat.training.losses import residual
 from caveat.training.streams import Stream
 from caveat.uncertainty.calibration import Calibration
 from caveat.uncertainty.growth import Growth, Scene
+from caveat.uncertainty.known_noise import as_squared_scale
 from caveat.uncertainty.scale import MATCHED_LEVEL
 
 MAX_TRAINING_ROWS = 20_000
@@ -53,7 +54,9 @@ class Rehearsal:
         calibration: Calibration,
         anchors: Anchors,
         anchor_rows: np.ndarray,
+        piled: np.ndarray,
     ) -> None:
+        self.piled = piled
         self.table, self.task, self.stack, self.survey = table, table.task, stack, survey
         self.calibration, self.anchors, self.anchor_rows = calibration, anchors, anchor_rows
         self.scenes: list[Scene] = []
@@ -146,10 +149,13 @@ class Rehearsal:
             )
             error = residual(own.mean + self._baseline_shift(cut), data.y[cut.test], data.censored[cut.test])
             error[:, (~data.y[cut.train].isnan()).sum(dim=0) < MIN_KEPT_ROWS] = np.nan
+            error[torch.from_numpy(self.piled[cut.test])] = np.nan
             groups = self.task.folds.groups
             ignored = gone[self.anchor_rows] | (groups[cut.test, None] == groups[self.anchor_rows])
             distance = self.anchors.distance(points, ignored)
             inside = self.calibration.squared_scale(own, covariates(points, self.anchors, distance))
+            if (known := self.table.known_variance(cut.test)) is not None:
+                inside = inside + torch.from_numpy(as_squared_scale(known, self.calibration.dof))
             results.append((error.numpy(), inside.numpy(), distance))
         return results
 

@@ -38,8 +38,10 @@ from caveat.model.verdicts import (
     put_in_words,
     unreliable,
 )
+from caveat.uncertainty.bounded import as_chances, predictive
 from caveat.uncertainty.calibration import Calibration
 from caveat.uncertainty.growth import Growth
+from caveat.uncertainty.limits import Limits
 from caveat.uncertainty.student_t import StudentT
 
 MAX_CLAIM_IN_LOGS = 4.0
@@ -85,6 +87,7 @@ class Model(Record):
     anchors: Anchors
     """With each input weighed by how much it matters. They shape the bars, and never a verdict."""
     calibration: Calibration
+    limits: Limits | None
     growth: Growth | None
     configurations: NewConfigurations | None
     sample: HeldOutSample
@@ -131,6 +134,7 @@ class Model(Record):
             group_count=self.calibration.group_count,
             index=index,
             flat=self.flat,
+            limits=self.limits,
             centre=centre,
             scale=scale,
             noise_share=noise_share,
@@ -140,6 +144,8 @@ class Model(Record):
 
     def mean(self, cells: Cells) -> np.ndarray:
         """That of `estimate`, (rows, targets), without the bars and verdicts that are most of its cost."""
+        if self.limits is not None and self.limits.yes_no.any():
+            return self.estimate(cells, pd.RangeIndex(len(cells))).distribution.mean
         centre, support = np.empty((len(cells), len(self.targets.names))), self.domain.support
         self.warm_up()
         with torch.inference_mode():
@@ -149,7 +155,12 @@ class Model(Record):
                 mean = self.ensemble.mean(x, None if gaps is None else off_levels(gaps, self.anchors))
                 found = self.targets.decode(mean, baseline)
                 centre[rows] = torch.where(flagged(missing + undefined)[:, None], torch.nan, found).numpy()
-        return in_units(centre, self.targets.log)
+        return self.in_units(centre)
+
+    def in_units(self, values: np.ndarray) -> np.ndarray:
+        """From the modelled scale, and within the limits."""
+        values = in_units(values, self.targets.log)
+        return values if self.limits is None else self.limits.clip(values)
 
     def forecast(self, block: Block) -> Forecast:
         """Tensor code that never branches on a value, so that it also serves gradients and the ONNX graph."""
@@ -176,6 +187,9 @@ class Model(Record):
 
         blank, centre = flagged(missing + undefined)[:, None], self.targets.decode(predicted.mean, baseline)
         scale = torch.maximum(self.targets.decode(squared.sqrt()), EPSILON * centre.abs())
+        if self.limits is not None:
+            doubt = (squared - inside) * torch.from_numpy(self.targets.std**2)
+            centre, scale = as_chances(centre, scale, self.limits, doubt)
         where = partial(
             explain_outside,
             numbers=block.numbers,
@@ -190,7 +204,7 @@ class Model(Record):
         distribution = StudentT(
             centre, scale, self.calibration.dof, self.targets.log, self.calibration.group_count
         )
-        return Forecast(distribution, self.calibration.noise(predicted, inside) / squared, findings)
+        return Forecast(predictive(distribution, self.limits), self.calibration.noise(predicted, inside) / squared, findings)
 
     def warm_up(self) -> None:
         """Parts work out constants on first use, which must not be while tracing or in inference mode."""

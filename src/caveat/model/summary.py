@@ -68,6 +68,10 @@ class Summary(Record):
     rehearsed: list[str]
     outliers: list[str]
     """Values that were left out, as codes for a failed run or as far from the rest of their column."""
+    limits: list[str]
+    """Of each target that has any, and whether they were given or found."""
+    known_noise: list[str]
+    """The targets for which it was given."""
     clusters: int
     """How many clusters or paths the rows come in, where those are too few to be the folds' groups."""
     clustered_folds: bool
@@ -113,6 +117,13 @@ class Summary(Record):
             lines["Features"] = listing(self.features)
         if self.left_out:
             lines["Left out"] = listing([f"{name} ({reason})" for name, reason in self.left_out.items()])
+        if self.limits:
+            lines["Limits"] = listing(self.limits)
+        if self.known_noise:
+            lines["Noise"] = (
+                f"known for {listing(self.known_noise)}. Bars are of the noise-free value; "
+                "the figures below count the rows' noise too"
+            )
         lines["Held out"] = f"{self.held_out_rows:,} rows, in folds {self._grouping()}"
         if self.configuration:
             lines["Found"] = (

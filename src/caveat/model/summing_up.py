@@ -1,7 +1,7 @@
 """From a finished fit to its summary."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,9 @@ from caveat.model.preparation import Prepared
 from caveat.model.rehearsal import CutErrors
 from caveat.model.state import HeldOutSample
 from caveat.model.summary import CategorySummary, SceneSummary, Summary, TargetSummary
+from caveat.uncertainty.bounded import Bounded
 from caveat.uncertainty.calibration import Calibration
+from caveat.uncertainty.limits import Limits
 
 MAX_CATEGORY_LINES = 2000
 
@@ -29,6 +31,7 @@ def sum_up(
     survey: Survey,
     ensemble: Ensemble,
     calibration: Calibration,
+    limits: Limits | None,
     sample: HeldOutSample,
     importance: np.ndarray,
     cuts: list[CutErrors],
@@ -39,6 +42,14 @@ def sum_up(
     names, clusters = columns.varying, 0 if survey.clusters is None else survey.clusters.max() + 1
     truth, mean = (in_units(values, table.targets.log) for values in (sample.truth, sample.centre))
     covered = np.abs(sample.truth - sample.centre) <= sample.scale * special.stdtrit(calibration.dof, 0.95)
+    if limits is not None:
+        # Like the figure above, this one is finite however few the groups are.
+        many = np.full(len(calibration.dof), 2**52)
+        bounded = Bounded(sample.centre, sample.scale, calibration.dof, table.targets.log, many, limits)
+        mean, (lower, upper) = bounded.mean, bounded.bounds(0.9)
+        truth = limits.clip(truth)
+        covered = (lower <= truth) & (truth <= upper)
+    noisy = [] if table.noise is None else compress(table.targets.names, table.noise.any(axis=0))
     return Summary(
         rows=len(source.frame),
         skipped=len(source.frame) - len(table.y),
@@ -59,6 +70,8 @@ def sum_up(
         blind_spots=describe_design(survey.domain, table.inputs),
         failing=[_describe_failures(region, table, survey) for region in failures],
         outliers=table.outliers,
+        limits=table.ranges.describe(table.targets.names),
+        known_noise=list(noisy),
         rehearsed=[names[j] for j in dict.fromkeys(cut.column for cut in cuts)],
         targets=[
             _sum_up_target(table, ensemble, calibration, target, *scored)

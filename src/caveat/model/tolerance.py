@@ -17,9 +17,8 @@ def measure_width[Values: (np.ndarray, Tensor)](
 ) -> tuple[Values, Values]:
     """How far a bound of the interval is from the prediction, and how far it may be."""
     mean, (absolute, relative) = distribution.mean, limits
-    return distribution.bounds(level)[1] - mean, distribution.constant(absolute) + distribution.constant(
-        relative
-    ) * abs(mean)
+    allowed = distribution.constant(absolute) + distribution.constant(relative) * abs(mean)
+    return distribution.largest_error(level), allowed
 
 
 def judge_width(estimate: Estimate, tolerance: Tolerance, level: float) -> Estimate:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 
 from caveat.encoding.inputs import Cells, InputEncoder
+from caveat.encoding.limits import Ranges
 from caveat.encoding.targets import TargetEncoder
 from caveat.errors import CaveatWarning
 from caveat.model.preparation import Prepared, plan_task
@@ -31,6 +32,9 @@ def warm_started(table: Prepared, previous: Model, options: Options) -> Prepared
         if log != list(targets.log):
             targets = TargetEncoder.fit(targets.names, table.y, table.terms, [], log)
             data = replace(data, y=torch.from_numpy(targets.encode(table.y, table.terms)))
+            limits, censored = options.limits_of(targets.names), data.censored.numpy()
+            ranges = Ranges.of(limits, data.x.numpy(), table.y, censored, table.designs, targets.log)
+            table = replace(table, ranges=ranges)
     task = plan_task(data, table.designs, groups, table.samples, previous.simulated.seed)
     if previous.simulated.keeps_its_folds(task.folds):
         task = replace(task, previous=_carried_over(previous, table.inputs, targets))

@@ -77,9 +77,7 @@ def plot_calibration(axis: Axes, checks: Checks, target: str | None = None) -> N
         hits, trials = np.zeros((len(chosen), len(levels))), np.zeros((len(chosen), 1))
         for line, j in enumerate(chosen):
             own = rows & checks.scored[:, j]
-            scores = np.sort(np.abs(checks.residual[own, j]) / checks.estimate.scale[own, j])
-            bounds = special.stdtrit(checks.estimate.dof[j], (1 + levels) / 2)
-            hits[line], trials[line] = np.searchsorted(scores, bounds), len(scores)
+            hits[line], trials[line] = _covered_by_level(checks, own, j, levels), own.sum()
         if not (some := trials[:, 0] > 0).any():
             continue
         if rank == 0 and 1 < len(chosen) <= MAX_CURVES:
@@ -105,6 +103,16 @@ def plot_coverage(axis: Axes, checks: Checks, target: str | None = None) -> None
     middle = (len(found) - 1) / 2
     axis.set(ylabel=f"Covered at {percent(checks.level)}", ylim=(0, 1.01), xlim=(middle - 1.5, middle + 1.5))
     axis.yaxis.set_major_formatter(PercentFormatter(1, symbol=" %"))
+
+
+def _covered_by_level(checks: Checks, rows: np.ndarray, j: int, levels: np.ndarray) -> np.ndarray:
+    estimate, limits = checks.estimate, checks.estimate.limits
+    bounds = special.stdtrit(estimate.dof[j], (1 + levels) / 2)
+    if limits is None or not limits.bounded[j]:
+        return np.searchsorted(np.sort(np.abs(checks.residual[rows, j]) / estimate.scale[rows, j]), bounds)
+    truth, at = checks.truth[rows, j], estimate.distribution.at
+    ends = ((at(np.array([side]))[rows, j] for side in (-t, t)) for t in np.abs(bounds))
+    return np.array([np.sum((lower <= truth) & (truth <= upper)) for lower, upper in ends])
 
 
 def _bars(checks: Checks, j: int) -> np.ndarray:

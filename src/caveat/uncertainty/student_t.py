@@ -60,12 +60,25 @@ class StudentT[Values: (np.ndarray, Tensor)]:
         )
         return self.at(-t), self.at(t)
 
+    def largest_error(self, level: float) -> Values:
+        """How far the further bound of the interval is from the mean."""
+        return self.bounds(level)[1] - self.mean
+
+    def log_prob(self: StudentT[np.ndarray], y: np.ndarray) -> np.ndarray:
+        value = np.log(y, where=self.log & (y > 0), out=y.copy())
+        density = student_log_density((value - self.centre) / self.scale, self.dof) - np.log(self.scale)
+        return np.where(self.log, np.where(y <= 0, -np.inf, density - value), density)
+
     def at(self, t: np.ndarray) -> Values:
         """The values at `t` scales from the centre."""
         return in_units(self.centre + self.scale * self.constant(t), self.log)
 
     def constant(self, values: np.ndarray) -> Values:
-        return torch.tensor(values) if isinstance(self.centre, Tensor) else values
+        return constant_like(self.centre, values)
+
+
+def constant_like[Values: (np.ndarray, Tensor)](model: Values, values: np.ndarray) -> Values:
+    return torch.tensor(values) if isinstance(model, Tensor) else values
 
 
 def student_log_density(z: np.ndarray, dof: float | np.ndarray) -> np.ndarray:

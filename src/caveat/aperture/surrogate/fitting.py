@@ -228,6 +228,7 @@ def _fit_domain_models(data: ApertureData, seed: int, device: str, progress: boo
             inputs=list(settings),
             categorical=["beam"] * ("beam" in settings),
             log_target=False,
+            limits=(None, None),
             members=4,
             device=device,
             random_state=seed,
