@@ -50,7 +50,9 @@ class Estimate:
 
     @property
     def distribution(self) -> StudentT[np.ndarray]:
-        return predictive(StudentT(self.centre, self.scale, self.dof, self.log, self.group_count), self.limits)
+        return predictive(
+            StudentT(self.centre, self.scale, self.dof, self.log, self.group_count), self.limits
+        )
 
     @property
     def mean(self) -> np.ndarray:

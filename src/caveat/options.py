@@ -56,7 +56,11 @@ class Options(Recipe):
     def _read_limits(cls, value: Any) -> Any:
         if isinstance(value, Mapping):
             return {name: _read_ends(ends) for name, ends in value.items()}
-        if isinstance(value, list | tuple | np.ndarray) and any(map(np.iterable, value)) and not any(isinstance(each, str) for each in value):
+        if (
+            isinstance(value, list | tuple | np.ndarray)
+            and any(map(np.iterable, value))
+            and not any(isinstance(each, str) for each in value)
+        ):
             return [_read_ends(ends) for ends in value]
         return _read_ends(value)
 

@@ -249,14 +249,18 @@ class Surrogate(RegressorMixin, BaseEstimator):
         mean = mean[:, 0] if self.model_.flat else mean
         return mean if estimate is None else (mean, estimate.std)
 
-    def estimate(self, X: Any, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL, noise: Any = None) -> Estimate:
+    def estimate(
+        self, X: Any, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL, noise: Any = None
+    ) -> Estimate:
         """Predictions with error bars and verdicts. The interval at `level` is held to `tolerance`.
 
         With `noise`, as in `fit`, the bars are of measurements that have it.
         """
         check_level(level)
         cells, index = self._read(X)
-        return judge_width(self.model_.estimate(cells, index).with_noise(noise), self._tolerance(tolerance), level)
+        return judge_width(
+            self.model_.estimate(cells, index).with_noise(noise), self._tolerance(tolerance), level
+        )
 
     def estimate_function(
         self,

@@ -8,6 +8,7 @@ import typer
 from caveat.cli.groups import with_groups
 from caveat.cli.roles import Roles
 from caveat.cli.settings import Common, Training
+from caveat.errors import CaveatError
 
 
 @with_groups
@@ -29,6 +30,10 @@ def compare(
     ] = None,
 ) -> None:
     """Compare dropout, bagging, their mixture and the default on one target, scored on test rows."""
+    if roles.noise:
+        raise CaveatError(
+            "compare scores bars on rows as they are, and takes no --noise. Use --ignore for that column."
+        )
     examples = roles.read()
 
     from caveat.studies.comparison.run import compare
@@ -45,7 +50,7 @@ def compare(
         by=by,
         also=also or (),
         inputs=examples.inputs,
-        **common.options(),
+        **common.options(examples.targets),
         **training.options(),
     )
     typer.echo(repr(comparison))

@@ -8,7 +8,7 @@ import typer
 
 from caveat.cli.groups import with_groups
 from caveat.cli.reading import Reading
-from caveat.cli.shared import Level, ModelFile, TableFile, TargetTable, Tolerances, parse_tolerances
+from caveat.cli.shared import Level, ModelFile, Noise, TableFile, TargetTable, Tolerances, parse_tolerances
 
 
 @with_groups
@@ -22,6 +22,7 @@ def evaluate(
         list[str] | None,
         typer.Option(metavar="COL", help="Flags targets that are only lower bounds: not scored."),
     ] = None,
+    noise: Noise = None,
     level: Level = 0.9,
     tolerance: Tolerances = None,
 ) -> None:
@@ -37,6 +38,7 @@ def evaluate(
         surrogate,
         rows,
         censored=rows[find_columns(rows, censored)] if censored else None,
+        noise=rows[find_columns(rows, noise)] if noise else None,
         tolerance=parse_tolerances(tolerance, surrogate.targets_),
         level=level,
     )

@@ -30,11 +30,11 @@ def fit(
     model = Surrogate(
         tolerance=parse_tolerances(tolerance, examples.targets),
         inputs=examples.inputs,
-        **common.options(),
+        **common.options(examples.targets),
         **method.options(),
         **training.options(),
     )
-    model.fit(examples.x, examples.y, examples.groups, examples.censored)
+    model.fit(examples.x, examples.y, examples.groups, examples.censored, noise=examples.noise)
     model.save(output)
     groups = [] if examples.groups is None else list(examples.groups)
     if unused := [name for name in groups if name not in model.inputs_]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from caveat.cli.reading import Reading
-from caveat.cli.shared import TableFile, TargetTable
+from caveat.cli.shared import Noise, TableFile, TargetTable
 from caveat.errors import CaveatError
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ class Examples(NamedTuple):
     y: pd.DataFrame | pd.Series
     groups: pd.DataFrame | None
     censored: pd.DataFrame | None
+    noise: pd.DataFrame | None
     inputs: list[str] | None
     """The columns that the user named, if any."""
     targets: list[str]
@@ -46,6 +47,7 @@ class Roles:
             metavar="COL", help="Flags targets that are only lower bounds: one column, or one a target."
         ),
     ] = None
+    noise: Noise = None
     ignore: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="A column not to learn from. Repeat for more.")
     ] = None
@@ -63,9 +65,10 @@ class Roles:
         from caveat.io.frames import find_columns, listing
 
         rows, outputs = self.reading.read_both(self.table, self.target_table)
-        groups, flags, ignored = (
-            find_columns(rows, names or []) for names in (self.group, self.censored, self.ignore)
+        groups, censored, noise, ignored = (
+            find_columns(rows, names or []) for names in (self.group, self.censored, self.noise, self.ignore)
         )
+        flags = censored + noise
         taken = {*groups, *flags, *ignored}
         targets = find_columns(rows, self.target or [], taken) or [n for n in outputs if n not in taken]
         if not targets:
@@ -75,7 +78,7 @@ class Roles:
         chosen = find_columns(rows, self.inputs or [], {*targets, *flags, *ignored})
         if clash := set(targets) & {*chosen, *groups, *flags} or set(flags) & set(chosen):
             raise CaveatError(
-                f"A target or a censored flag can have no other role; got {clash.pop()!r} twice."
+                f"A target, its noise or a censored flag can have no other role; got {clash.pop()!r} twice."
             )
         # Whole numbers and text only label their groups. Other numbers are settings that affect the target.
         labels = [name for name in groups if rows[name].dtype.kind != "f" or not (rows[name] % 1).any()]
@@ -86,7 +89,8 @@ class Roles:
             x=rows[inputs],
             y=rows[targets[0]] if len(targets) == 1 else rows[targets],
             groups=rows[groups] if groups else None,
-            censored=rows[flags] if flags else None,
+            censored=rows[censored] if censored else None,
+            noise=rows[noise] if noise else None,
             inputs=chosen or None,
             targets=targets,
         )

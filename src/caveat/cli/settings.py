@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from caveat.cli.shared import Seed, parse_pairs
+from caveat.cli.shared import Seed, parse_limits, parse_pairs
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,22 @@ class Common:
     log_target: Annotated[
         bool | None, typer.Option("--log-target/--no-log-target", help="Default: decided for each target.")
     ] = None
+    limits: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[TARGET=]LOW:HIGH",
+            help="What a target cannot pass, such as 0:1 or 0:. Default: where rows pile up.",
+        ),
+    ] = None
     keep_outliers: Annotated[
         bool, typer.Option("--keep-outliers", help="Learn from values that dwarf the rest of their column.")
     ] = False
     device: Annotated[str, typer.Option(metavar="NAME", help="cpu or cuda.")] = "cpu"
     seed: Seed = 0
 
-    def options(self) -> dict[str, Any]:
+    def options(self, targets: list[str]) -> dict[str, Any]:
         options = asdict(self)
+        options["limits"] = parse_limits(self.limits, targets)
         options["features"] = parse_pairs(options.pop("feature"), "--feature") or None
         options["random_state"] = options.pop("seed")
         return options

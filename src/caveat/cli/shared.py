@@ -30,6 +30,12 @@ Tolerances = Annotated[
         help="The error that you can accept, such as 0.2 or 5%. Rows that may miss by more are unreliable.",
     ),
 ]
+Noise = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COL", help="Known standard deviations of the targets: one column, or one a target."
+    ),
+]
 Separator = Annotated[str | None, typer.Option(help="Where the table is ambiguous: , ; | tab or space.")]
 Decimal = Annotated[str | None, typer.Option(help="Where the table is ambiguous: . or ,")]
 
@@ -49,6 +55,18 @@ def parse_tolerances(entries: list[str] | None, targets: list[str]) -> dict[str,
         return None
     limits = {name: limit for name, _, limit in (entry.rpartition("=") for entry in entries)}
     return (dict.fromkeys(targets, limits.pop("")) if "" in limits else {}) | limits
+
+
+def parse_limits(entries: list[str] | None, targets: list[str]) -> dict[str, tuple[float | None, ...]] | None:
+    """They name their targets as tolerances do."""
+    limits = {}
+    for name, text in (parse_tolerances(entries, targets) or {}).items():
+        try:
+            low, high = (float(end) if end.strip() else None for end in text.split(":"))
+        except ValueError:
+            raise CaveatError(f"--limits takes LOW:HIGH, such as 0:1 or 0:; got {text!r}.") from None
+        limits[name] = low, high
+    return {**limits} or None
 
 
 def parse_pairs(entries: list[str] | None, option: str) -> dict[str, str]:

@@ -31,7 +31,13 @@ class Ranges(NamedTuple):
 
     @classmethod
     def of(
-        cls, asked: Sequence[Ends | None], x: np.ndarray, y: np.ndarray, censored: np.ndarray, designs: np.ndarray, log: np.ndarray
+        cls,
+        asked: Sequence[Ends | None],
+        x: np.ndarray,
+        y: np.ndarray,
+        censored: np.ndarray,
+        designs: np.ndarray,
+        log: np.ndarray,
     ) -> Self:
         """A target for which nothing is `asked` has the limits that its values show."""
         rows = first_rows(designs)

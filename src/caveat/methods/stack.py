@@ -39,7 +39,8 @@ class Stack:
         race, fitted, curve = _run_race(task, learners, probes, advance)
         errors = torch.stack(race.errors).numpy()
         groups = np.unique(task.folds.groups[task.folds.rows], return_inverse=True)[1]
-        weights, by_row = choose_weights(errors, groups, task.rng(Stream.STACKING))
+        weighed = task.data.weighed(torch.from_numpy(errors), task.folds.rows).numpy()
+        weights, by_row = choose_weights(weighed, groups, task.rng(Stream.STACKING))
         hedged = weights
         if len(race.between_levels) > 1:
             hedged = hedge_weights(np.nanmean(errors**2, axis=1), torch.stack(race.between_levels).numpy())

@@ -41,7 +41,11 @@ def augmented(table: Prepared, augment: Augment) -> Prepared:
         terms = baseline_terms(targets.baseline, with_features(cells, inputs.features), len(rows))
         bounds = read_censored(censored, values.shape, np.arange(len(rows))) & np.isfinite(values)
         return TrainingSet(
-            x, torch.from_numpy(targets.encode(values, terms)), torch.from_numpy(bounds), data.numbers
+            x,
+            torch.from_numpy(targets.encode(values, terms)),
+            torch.from_numpy(bounds),
+            data.numbers,
+            weights=None if data.weights is None else data.weights[rows],
         )
 
     return replace(table, task=replace(table.task, data=replace(data, augment=fresh)))

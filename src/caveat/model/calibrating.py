@@ -45,10 +45,15 @@ def calibrate(
 
     limits = Limits.plain(table.ranges.ends)
     if options.calibrate:
-        limits, factors = _fit_limits(table, held_out, np.where(np.isnan(scales), own, scales), piled, calibration)
+        limits, factors = _fit_limits(
+            table, held_out, np.where(np.isnan(scales), own, scales), piled, calibration
+        )
         # An interval's promise is for all rows, and so rests on all.
         counts = [_count_groups(table, held_out, ~np.isnan(error)) for error in held_out.error.T]
-        update = {"coefficients": calibration.coefficients * factors[:, None] ** 2, "group_count": np.array(counts)}
+        update = {
+            "coefficients": calibration.coefficients * factors[:, None] ** 2,
+            "group_count": np.array(counts),
+        }
         calibration, scales = calibration.model_copy(update=update), scales * factors
     return Calibrated(calibration, limits, scales, piled)
 
@@ -99,7 +104,10 @@ def _fit_limits(
 ) -> tuple[Limits, np.ndarray]:
     """Also gives the factor on each target's scale."""
     targets, ranges, rows = table.targets, table.ranges, table.task.folds.rows
-    limits, factors = Limits.plain(ranges.ends).model_copy(update={"yes_no": ranges.yes_no}), np.ones(len(targets.std))
+    limits, factors = (
+        Limits.plain(ranges.ends).model_copy(update={"yes_no": ranges.yes_no}),
+        np.ones(len(targets.std)),
+    )
     truth, ends = targets.transform(table.y[rows]), in_logs(ranges.ends, targets.log)
     centre, scales = truth - held_out.error * targets.std, scales * targets.std
     for target, (low, high) in enumerate(ends.T):

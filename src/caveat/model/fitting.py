@@ -62,7 +62,10 @@ def fit_model(table: Prepared, options: Options, module: nn.Module | None) -> Mo
     held_out = _held_out(table, stack, covariates(points, anchors, distance))
     calibration, limits, scales, piled = calibrate(table, held_out, stack.ensemble.weights, options, rng)
 
-    rehearsal, configurations = Rehearsal(table, stack, survey, calibration, anchors, anchor_rows, piled), None
+    rehearsal, configurations = (
+        Rehearsal(table, stack, survey, calibration, anchors, anchor_rows, piled),
+        None,
+    )
     if options.rehearses:
         with stage("Rehearsing extrapolation", options.progress) as advance, torch.enable_grad():
             rehearsal.cut_edges(advance)
@@ -125,7 +128,9 @@ def _held_out(table: Prepared, stack: Stack, covariates: Tensor) -> HeldOut:
     )
 
 
-def _in_target_units(table: Prepared, held_out: HeldOut, scales: np.ndarray, limits: Limits | None) -> HeldOutSample:
+def _in_target_units(
+    table: Prepared, held_out: HeldOut, scales: np.ndarray, limits: Limits | None
+) -> HeldOutSample:
     """Of the representative rows alone, so that every reported figure is."""
     kept, targets = table.representative[table.task.folds.rows], table.targets
     rows = table.task.folds.rows[kept]

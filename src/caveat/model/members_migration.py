@@ -18,4 +18,5 @@ def members_from_4(contents: Description, arrays: Mapping[str, np.ndarray]) -> N
             kernels = len(array_of(state["hyperparameters"], arrays))
             state["columns"] = np.arange(inputs)
             state["variance_rows"], state["exponents"] = np.full(kernels, rows), np.ones(kernels)
+            state["variances"] = np.ones((kernels, rows))
             state["gains"] = np.ones(len(array_of(state["kernel_of"], arrays)))

@@ -128,7 +128,22 @@ class Prepared:
         task = plan_task(data, designs, joined, samples, seed)
         ranges = Ranges.of(limits, x.numpy(), y, bounds, designs, targets.log)
         noise = noise[rows] if noise is not None and noise.any() else None
-        return cls(source, cells, inputs, targets, y, terms, rows, designs, task, samples, sound, outliers, ranges, noise)
+        return cls(
+            source,
+            cells,
+            inputs,
+            targets,
+            y,
+            terms,
+            rows,
+            designs,
+            task,
+            samples,
+            sound,
+            outliers,
+            ranges,
+            noise,
+        )
 
     def simulated(self) -> Simulated:
         whole = len(self.rows) == len(self.source.frame)

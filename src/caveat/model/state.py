@@ -204,7 +204,11 @@ class Model(Record):
         distribution = StudentT(
             centre, scale, self.calibration.dof, self.targets.log, self.calibration.group_count
         )
-        return Forecast(predictive(distribution, self.limits), self.calibration.noise(predicted, inside) / squared, findings)
+        return Forecast(
+            predictive(distribution, self.limits),
+            self.calibration.noise(predicted, inside) / squared,
+            findings,
+        )
 
     def warm_up(self) -> None:
         """Parts work out constants on first use, which must not be while tracing or in inference mode."""

@@ -62,12 +62,13 @@ class Checks:
         *,
         groups: Any = None,
         censored: Any = None,
+        noise: Any = None,
         tolerance: Tolerance = None,
         level: float = DEFAULT_LEVEL,
     ) -> Self:
         """`y` and `groups` default to the columns of `X` that had those roles in the fit.
 
-        A value that is `censored` is only a lower bound, and is not scored.
+        A value that is `censored` is only a lower bound, and is not scored. `noise` is that of `y`.
         """
         if y is None and not has_names(X):
             raise CaveatError("Test rows need their targets, in y or in named columns of X; got neither.")
@@ -75,7 +76,7 @@ class Checks:
             y = X[[find_column(X, name, model.inputs_) for name in model.targets_]]
         if groups is None and has_names(X) and model.summary_.grouped_by in X.columns:
             groups = X[model.summary_.grouped_by]
-        estimate = model.estimate(X, tolerance, level)
+        estimate = model.estimate(X, tolerance, level, noise)
         truth = estimate.as_truth(y)
         known = np.flatnonzero(np.isfinite(truth).any(axis=1))
         truth[known] = np.where(read_censored(censored, truth.shape, known), np.nan, truth[known])

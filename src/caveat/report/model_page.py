@@ -25,6 +25,7 @@ def make_report(
     *,
     groups: Any = None,
     censored: Any = None,
+    noise: Any = None,
     tolerance: Tolerance = None,
     level: float = DEFAULT_LEVEL,
     targets: Sequence[str] | str | None = None,
@@ -36,8 +37,10 @@ def make_report(
     `X` and `y` are test rows; with none, the rows that the fit held out are used. Test rows with one label
     in `groups` count as less evidence, and values that are `censored` are not scored. `targets` are those
     that get plots of their own, and `at` sets inputs of the point that the slices pass through.
+    `noise` is the known standard deviation of `y`.
     """
-    review, point = Review.of(model, X, y, groups, censored, tolerance, level), typical_point(model, at)
+    review = Review.of(model, X, y, groups, censored, tolerance, level, noise)
+    point = typical_point(model, at)
     shown = _chosen_targets(review, [targets] if isinstance(targets, str) else targets)
 
     page = Page(

@@ -49,15 +49,18 @@ class Review:
         censored: Any = None,
         tolerance: Tolerance = None,
         level: float = DEFAULT_LEVEL,
+        noise: Any = None,
     ) -> Self:
         check_level(level)
         tolerance = model.tolerance if tolerance is None else tolerance
         held_out = Checks.held_out(model, tolerance, level)
         if X is None:
-            if any(given is not None for given in (y, groups, censored)):
-                raise CaveatError("y, groups and censored describe test rows; got them with no X.")
+            if any(given is not None for given in (y, groups, censored, noise)):
+                raise CaveatError("y, groups, censored and noise describe test rows; got them with no X.")
             return cls(model, held_out, None, 0, tolerance)
-        test = Checks.on_test(model, X, y, groups=groups, censored=censored, tolerance=tolerance, level=level)
+        test = Checks.on_test(
+            model, X, y, groups=groups, censored=censored, noise=noise, tolerance=tolerance, level=level
+        )
         return cls(model, held_out, test, _count_repeats(model, X, test, held_out), tolerance)
 
     @property

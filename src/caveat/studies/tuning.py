@@ -43,6 +43,7 @@ def tune(
     groups: Any = None,
     *,
     censored: Any = None,
+    noise: Any = None,
     seconds: float = 300,
     trials: int | None = None,
     sampler: str = "tpe",
@@ -70,7 +71,9 @@ def tune(
         began, score, state = time.monotonic(), math.nan, "done"
         try:
             with deadline(began + limit):
-                errors = [target.rmse for target in model.fit(X, y, groups, censored).summary_.targets]
+                errors = [
+                    target.rmse for target in model.fit(X, y, groups, censored, noise=noise).summary_.targets
+                ]
             score = math.exp(np.mean([math.log(error + 1e-300) for error in errors if error is not None]))
         except OutOfTime:
             state = "out of time"
@@ -106,7 +109,9 @@ def tune(
 
     # New folds and new members: the winner's held-out errors are flattered by its having won.
     settings = leader()["settings"]
-    model = clone(template).set_params(**settings, random_state=seed + 1).fit(X, y, groups, censored)
+    model = (
+        clone(template).set_params(**settings, random_state=seed + 1).fit(X, y, groups, censored, noise=noise)
+    )
     table = pd.DataFrame([{**line, **line["settings"]} for line in lines]).drop(columns="settings")
     return Tuned(model, settings, table.rename_axis("trial"))
 

@@ -48,7 +48,9 @@ class _Table:
     def __init__(self, data: TrainingSet, device: torch.device) -> None:
         self.x, y = data.x.to(device, torch.float32), data.y.to(device, torch.float32)
         self.censored = data.censored.to(device) if data.censored.any() else None
-        self.known, self.y = ~y.isnan() if y.isnan().any() else None, y.nan_to_num()
+        self.counted, self.y = ~y.isnan() if y.isnan().any() else None, y.nan_to_num()
+        if data.weights is not None:
+            self.counted = data.weights.to(y) * ~y.isnan()
 
     def steps(self, rows: Tensor, shares: Tensor) -> Iterator[Batch]:
         """`rows` is (steps, members, size)."""
@@ -57,7 +59,7 @@ class _Table:
             return values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
         y, flags = gather(self.y), [None] * len(rows) if self.censored is None else gather(self.censored)
-        shares = shares if self.known is None else shares * gather(self.known)
+        shares = shares if self.counted is None else shares * gather(self.counted)
         return map(Batch, gather(self.x), y, flags, shares.expand_as(y), strict=False)
 
 

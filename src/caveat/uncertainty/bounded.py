@@ -93,13 +93,17 @@ class Bounded[Values: (np.ndarray, Tensor)](StudentT[Values]):
         return library_of(values).where(self.constant(flags), values, others)
 
 
-def predictive[Values: (np.ndarray, Tensor)](plain: StudentT[Values], limits: Limits | None) -> StudentT[Values]:
+def predictive[Values: (np.ndarray, Tensor)](
+    plain: StudentT[Values], limits: Limits | None
+) -> StudentT[Values]:
     if limits is None:
         return plain
     return Bounded(plain.centre, plain.scale, plain.dof, plain.log, plain.group_count, limits)
 
 
-def as_chances(centre: Tensor, scale: Tensor, limits: Limits | None, doubt: Tensor | float = 0.0) -> tuple[Tensor, Tensor]:
+def as_chances(
+    centre: Tensor, scale: Tensor, limits: Limits | None, doubt: Tensor | float = 0.0
+) -> tuple[Tensor, Tensor]:
     """Gives each yes/no target its calibrated mean, and the standard deviation that this implies."""
     if limits is None or not limits.yes_no.any():
         return centre, scale

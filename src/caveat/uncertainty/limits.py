@@ -54,7 +54,9 @@ class Limits(Record):
     def clip[Values: (np.ndarray, Tensor)](self, values: Values) -> Values:
         return clipped(values, *(constant_like(values, end) for end in self.ends))
 
-    def expected[Values: (np.ndarray, Tensor)](self, predicted: Values, doubt: Values | float = 0.0) -> Values:
+    def expected[Values: (np.ndarray, Tensor)](
+        self, predicted: Values, doubt: Values | float = 0.0
+    ) -> Values:
         """Turns the members' prediction of a yes/no target into its mean; other targets stay as they are.
 
         `doubt` is a variance that no held-out row had, and draws the odds towards even.
@@ -102,7 +104,11 @@ def fit_pull(
         """The prior expects each of a step's three sizes to be about a typical scale."""
         pull, (depth, inset, width) = NO_PULL.copy(), point.reshape(3, -1)
         outwards = SIDES[piled] * unit
-        pull[:, piled] = outwards * np.exp(depth), ends[piled] - outwards * np.sinh(inset), outwards * np.exp(width)
+        pull[:, piled] = (
+            outwards * np.exp(depth),
+            ends[piled] - outwards * np.sinh(inset),
+            outwards * np.exp(width),
+        )
         return pull
 
     def scores(point: np.ndarray) -> np.ndarray:

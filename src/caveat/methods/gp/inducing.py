@@ -40,34 +40,45 @@ class Regression(NamedTuple):
     """Of each held-out row, in units of the signal."""
 
 
-def condense(kernel: Kernel, x: Tensor, y: Tensor, groups: Tensor, limit: int) -> Condensed:
+def condense(
+    kernel: Kernel, x: Tensor, y: Tensor, groups: Tensor, limit: int, variances: Tensor | None = None
+) -> Condensed:
     """For a kernel of one member, and rows in random order. Up to `limit` rows, the mean is exact."""
+    variances = y.new_ones(len(y)) if variances is None else variances
     noise, points = float(kernel.noise), kernel.embed(x[:CANDIDATES])
     covariance = kernel.between(points, points)[0].numpy()
     # Each next pivot is the row of which those before it tell least. The targets have no say.
-    factor, pivots, rank, _ = dpstrf(covariance.T, tol=max(NEGLIGIBLE * noise, 1e-14), lower=1, overwrite_a=1)
+    factor, pivots, rank, _ = dpstrf(
+        covariance.T, tol=max(NEGLIGIBLE * noise * float(variances.min()), 1e-14), lower=1, overwrite_a=1
+    )
     rows = torch.from_numpy(pivots).long() - 1
     if len(x) <= limit:
-        exact = Posterior(kernel, x, y)
+        exact = Posterior(kernel, x, y, variances=variances)
         mean, _, variance = exact.leave_out(groups)
         signal = exact.signal[0, 0]
         fit = Regression(y[rows], signal, mean[0], variance[0].sum(dim=1) / (signal.sum() + 1e-300))
     else:
         rows = rows[: min(rank, limit)]
-        fit = _regress(kernel, x, y, groups, rows, torch.from_numpy(factor[: len(rows), : len(rows)]).tril())
+        fit = _regress(
+            kernel, x, y, variances, groups, rows, torch.from_numpy(factor[: len(rows), : len(rows)]).tril()
+        )
 
     prior = kernel.embed(x).variance[0]
-    shares = (_variance_from(kernel, x, groups, rows[:VARIANCE_ROWS]) / prior).clamp(LEAST_SHARE, 1)
+    shares = (_variance_from(kernel, x, variances, groups, rows[:VARIANCE_ROWS]) / prior).clamp(
+        LEAST_SHARE, 1
+    )
     wanted = (fit.variance / prior).clamp(LEAST_SHARE, 1)
     exponent = float((wanted.log().mean() / (shares.log().mean() - 1e-9)).clamp(1, 3))
     variance = (prior * shares**exponent)[:, None] * fit.signal
-    gain = fit.signal / (Posterior(kernel, x[rows], fit.values).signal[0, 0] + 1e-300)
+    gain = fit.signal / (
+        Posterior(kernel, x[rows], fit.values, variances=variances[rows]).signal[0, 0] + 1e-300
+    )
     held_out = Members(fit.held_out[None], (noise * fit.signal).expand_as(variance)[None], variance[None])
     return Condensed(rows, fit.values, exponent, gain, held_out)
 
 
 def _regress(
-    kernel: Kernel, x: Tensor, y: Tensor, groups: Tensor, rows: Tensor, factor: Tensor
+    kernel: Kernel, x: Tensor, y: Tensor, variances: Tensor, groups: Tensor, rows: Tensor, factor: Tensor
 ) -> Regression:
     """Ridge regression on the kernels at `rows`, whose own covariance has the Cholesky `factor`."""
     inducing, features = kernel.embed(x[rows]), x.new_empty(len(x), len(rows))
@@ -77,6 +88,9 @@ def _regress(
     # What the inducing points cannot express is as good as noise.
     missed = (kernel.embed(x).variance[0] - features.norm(dim=1).square()).relu()
     noise = kernel.noise + missed.mean()
+    # In these units every row has the same noise.
+    units = ((kernel.noise * variances + missed.mean()) / noise).sqrt()[:, None]
+    features, y = features.div_(units), y / units
     root = factorise((features.T @ features)[None], noise, torch.ones(len(rows), dtype=torch.bool))[0]
     torch.linalg.solve_triangular(root, features.T, upper=False, out=features.T)
     projected = features.T @ y
@@ -89,8 +103,9 @@ def _regress(
         errors[members] = _without_group(features[members], residual[members])
     leverage = features.norm(dim=1).square().clamp(max=1 - 1e-12)
     weights = torch.linalg.solve_triangular(factor.T, coefficients, upper=True)
-    values = factor @ coefficients + kernel.noise * weights
-    return Regression(values, signal, y - errors, noise[0] * leverage / (1 - leverage) + missed)
+    values = factor @ coefficients + kernel.noise * variances[rows, None] * weights
+    variance = noise[0] * units[:, 0] ** 2 * leverage / (1 - leverage) + missed
+    return Regression(values, signal, (y - errors) * units, variance)
 
 
 def _without_group(features: Tensor, residual: Tensor) -> Tensor:
@@ -105,15 +120,15 @@ def _without_group(features: Tensor, residual: Tensor) -> Tensor:
     )
 
 
-def _variance_from(kernel: Kernel, x: Tensor, groups: Tensor, rows: Tensor) -> Tensor:
+def _variance_from(kernel: Kernel, x: Tensor, variances: Tensor, groups: Tensor, rows: Tensor) -> Tensor:
     """At each row of `x`, given those of `rows` that are not in its group; in units of the signal."""
-    given = Posterior(kernel, x[rows], x.new_ones(len(rows), 1))
+    given = Posterior(kernel, x[rows], x.new_ones(len(rows), 1), variances=variances[rows])
     variance = given.predict(x).variance[0, :, 0] / given.signal.flatten()
     precision = torch.cholesky_inverse(given.factor)[0]
     for group in groups[rows].unique():
         inside, asked = groups[rows] == group, groups == group
         if asked.sum() == 1:
-            variance[asked] = 1 / precision[inside, inside] - kernel.noise[0]
+            variance[asked] = 1 / precision[inside, inside] - kernel.noise[0] * variances[asked]
             continue
         weights = torch.cholesky_solve(kernel(given.x, x[asked]), given.factor)[0, inside]
         lost = torch.linalg.solve_ex(precision[inside][:, inside], weights).result

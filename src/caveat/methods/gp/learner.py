@@ -108,6 +108,7 @@ class GaussianProcessLearner:
                 y,
                 groups,
                 min(limit, INDUCING_POINTS),
+                self.selection.variances(kernel, rows),
             )
             points.append(rows[found.rows.numpy()])
             values.append(y.new_full((len(found.rows), len(own)), torch.nan))
@@ -133,6 +134,7 @@ class GaussianProcessLearner:
                 "low": selection.low[self.columns],
                 "high": selection.high[self.columns],
                 "hyperparameters": self.hyperparameters[:, :members].contiguous(),
+                "variances": torch.stack([selection.variances(kernel, rows) for kernel in self.kernels]),
                 "kernel_of": selection.kernel_of,
                 "curved_past": torch.tensor(CURVED_PAST, dtype=torch.float64),
                 "variance_rows": torch.full((count,), len(rows)),

@@ -17,13 +17,16 @@ class Sample(NamedTuple):
     """(members, rows, targets). Targets that share a kernel are strongly correlated, and count as one."""
     used: Tensor
     """(members, rows); false for padding."""
+    variances: Tensor | None = None
+    """(members, rows): of each row's noise, as a multiple of the kernel's."""
 
     @classmethod
-    def whole(cls, x: Tensor, y: Tensor) -> Self:
-        return cls(x[None], y[None], torch.ones(1, len(x), dtype=torch.bool))
+    def whole(cls, x: Tensor, y: Tensor, variances: Tensor | None = None) -> Self:
+        used = torch.ones(1, len(x), dtype=torch.bool)
+        return cls(x[None], y[None], used, None if variances is None else variances.reshape(-1, len(x)))
 
     def first(self, rows: int) -> Sample:
-        return Sample(*(field[:, :rows] for field in self))
+        return Sample(*(field[:, :rows] for field in self if field is not None))
 
 
 class Solved(NamedTuple):
@@ -36,6 +39,7 @@ class Solved(NamedTuple):
 
 def solve(covariance: Tensor, noise: Tensor, sample: Sample) -> Solved:
     """Overwrites `covariance`."""
+    noise = noise if sample.variances is None else noise * sample.variances
     factor, y = factorise(covariance, noise, sample.used), sample.y * sample.used[..., None]
     alpha, rows = torch.cholesky_solve(y, factor), sample.used.sum(dim=1)
     signal = ((y * alpha).sum(dim=1, keepdim=True) / rows[:, None, None]).clamp_(min=1e-200)
@@ -65,6 +69,7 @@ def cost_and_gradient(kernel: Kernel, sample: Sample) -> tuple[Tensor, Tensor]:
     def total(pairs: Tensor) -> Tensor:
         return pairs.sum(dim=(1, 2), keepdim=True)
 
+    diagonal = diagonal if sample.variances is None else diagonal * sample.variances
     by_noise = diagonal.sum(dim=1)[:, None, None] * (2 * kernel.hyperparameters[:, -1, None, None]).exp()
     by_share = total(rough.mul_(weight)) * kernel.smooth_variance
     # The Matérn part falls with the squared distance by rate² · (1 + s) · decay / 6.

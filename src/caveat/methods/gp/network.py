@@ -30,6 +30,8 @@ class GaussianProcesses(Network):
     """(kernels,), like `exponents`. `Posterior` explains these, and `gains`, which are (targets,)."""
     exponents: Tensor
     gains: Tensor
+    variances: Tensor
+    """(kernels, rows): of each row's noise, as a multiple of the kernel's."""
 
     def kernel(self, index: int, members: slice = slice(None)) -> Kernel:
         return Kernel(self.hyperparameters[index, members], self.curved_past.tolist())
@@ -45,7 +47,15 @@ class GaussianProcesses(Network):
         for index, (rows, exponent) in enumerate(zip(self.variance_rows, self.exponents, strict=True)):
             own = self.kernel_of == index
             found.append(
-                Posterior(self.kernel(index), x, self.y[:, own], int(rows), float(exponent), self.gains[own])
+                Posterior(
+                    self.kernel(index),
+                    x,
+                    self.y[:, own],
+                    int(rows),
+                    float(exponent),
+                    self.gains[own],
+                    self.variances[index],
+                )
             )
         return found
 

@@ -21,7 +21,7 @@ class Posterior:
 
     A variance costs the square of the rows, so it may rest on the first `variance_rows` alone. The share of
     the prior that they leave is then raised to `exponent`, which makes up for the others among the data and
-    leaves the prior far from them. `gain` multiplies each target's variances.
+    leaves the prior far from them. `gain` multiplies each target's variances, and `variances` each row's noise.
     """
 
     def __init__(
@@ -32,14 +32,15 @@ class Posterior:
         variance_rows: int | None = None,
         exponent: float = 1.0,
         gain: Tensor | float = 1.0,
+        variances: Tensor | None = None,
     ) -> None:
         self.known = ~y.isnan().any(dim=1)
         self.kernel, self.x, self.y, self.exponent = kernel, x[self.known], y[self.known], exponent
         self.points = kernel.embed(self.x)
         self.rows_at_once = max(CACHED_NUMBERS // self.points.norms.numel(), MIN_ROWS_AT_ONCE)
-        self.factor = factorise(
-            kernel.between(self.points, self.points), kernel.noise, self.known[self.known]
-        )
+        self.variances = y.new_ones(len(y)) if variances is None else variances
+        noise = kernel.noise * self.variances[self.known]
+        self.factor = factorise(kernel.between(self.points, self.points), noise, self.known[self.known])
         self.variance_factor = self.factor[:, :variance_rows, :variance_rows].mT.contiguous().mT
         self.whiten: Callable[[Tensor], Tensor] = partial(
             torch.linalg.solve_triangular, self.variance_factor, upper=False
@@ -70,7 +71,9 @@ class Posterior:
             covariance = torch.linalg.inv_ex(precision[:, rows[:, :, None], rows[:, None, :]]).inverse
             mean[:, positions[rows]] = self.y[rows] - covariance @ self.weights[:, rows]
             total[:, positions[rows]] = covariance.diagonal(dim1=2, dim2=3)[..., None] * self.signal[:, None]
-        return Members(mean, self.noise.expand_as(mean), (total - self.noise).clamp(min=0))
+        return Members(
+            mean, self.noise.expand_as(mean), (total - self.noise * self.variances[:, None]).clamp(min=0)
+        )
 
     def _predict(self, x: Tensor, other: Tensor | None = None) -> tuple[Tensor, Tensor]:
         mean, whitened, variance, shrinkage = self._explain(self.kernel.embed(x))

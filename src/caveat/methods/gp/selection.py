@@ -94,6 +94,15 @@ class KernelSelection:
         x, y = self.task.data.x[rows], self.task.data.y[rows]
         return to_unit(x, self.low, self.high), y[:, self.kernel_of == kernel].double()
 
+    def variances(self, kernel: int, rows: np.ndarray) -> Tensor:
+        """Of the rows' noise. Targets that share a kernel share the geometric mean of theirs."""
+        if (known := self.task.data.variances) is None:
+            return torch.ones(len(rows), dtype=torch.float64)
+        return known[rows][:, self.kernel_of == kernel].log().mean(dim=1).exp()
+
+    def sample(self, kernel: int, rows: np.ndarray) -> Sample:
+        return Sample.whole(*self.table(kernel, rows), self.variances(kernel, rows))
+
     def finalists(self, advance: Advance) -> list[Family]:
         """Each kernel's best family, and a second if it is close or its opinion is needed."""
         if not self.heats:
@@ -120,7 +129,7 @@ class KernelSelection:
             return start.values
         # The weakest inputs may have been taken for noise. A second start gives them another hearing.
         start, inputs = Start(*(field.repeat(2, 1) for field in start)), len(self.low)
-        lengths, sample = start.values[1, :inputs], Sample.whole(*self.table(kernel, rows))
+        lengths, sample = start.values[1, :inputs], self.sample(kernel, rows)
         lengths.copy_(
             torch.where(start.free[1, :inputs], lengths.clamp(min=lengths.max() - REVIVED), lengths)
         )
@@ -139,7 +148,8 @@ class KernelSelection:
         active = torch.stack([self._active(family, kernel, rows[mask]) for mask in used])
         start = self._resumed(family, kernel, family.start(active), slice(1, None))
         (x, y), (positions, real) = self.table(kernel, rows), padded_rows(used)
-        search, sample = Search(start, self.steps), Sample(x[positions], y[positions], real)
+        sample = Sample(x[positions], y[positions], real, self.variances(kernel, rows)[positions])
+        search = Search(start, self.steps)
         search.run(sample.first(FIRST_ROWS), FIRST_SHARE, advance)
         search.run(sample, advance=advance)
         return search.hyperparameters
@@ -151,7 +161,7 @@ class KernelSelection:
             for family in self.families
         ]
         start = Start(*map(torch.cat, zip(*starts, strict=True)))
-        sample = Sample.whole(*self.table(kernel, rows[:FEW_ROWS]))
+        sample = self.sample(kernel, rows[:FEW_ROWS])
         search, running = Search(start, self.steps), torch.arange(len(starts))
         search.run(sample.first(FIRST_ROWS), FIRST_SHARE, advance)
         # As in Akaike's criterion, though the priors hold back much of what each free number could gain.

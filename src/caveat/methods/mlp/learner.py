@@ -155,7 +155,7 @@ class PerceptronLearner:
             lags.append(float(race.lag(error).min()))
             if is_hopeless(min(lags), len(errors) * schedule.check_every / schedule.steps, ALLOWED_LAGS):
                 raise Outrun(curve())
-            return stopping_score(error)
+            return stopping_score(sample.weighed(error))
 
         history = train(network, self.task.data, torch.from_numpy(~left_out), schedule, rng, score, advance)
         return asked.predict(network), history, curve()

@@ -42,6 +42,7 @@ class Problem(NamedTuple):
     x: Tensor
     y: Tensor
     used: Tensor
+    """Zero for padding; else the root of the row's weight."""
     columns: Tensor
 
     def first(self, rows: int) -> Problem:
@@ -126,7 +127,8 @@ class SmallLearner:
             every = torch.arange(data.x.shape[1])
             columns = torch.stack([self._screen(own, target) if self.screens else every for own in drawn])
         x, y = data.x[rows[..., None], columns[:, None]].double(), data.y[rows, target].double().nan_to_num()
-        return Problem(start, x, y, rows >= 0, columns)
+        counted = rows >= 0 if data.weights is None else (rows >= 0) * data.weights[rows, target].sqrt()
+        return Problem(start, x, y, counted, columns)
 
     def _screen(self, rows: Tensor, target: int) -> Tensor:
         """Where fewer inputs matter than a member reads, it reads them more than once."""

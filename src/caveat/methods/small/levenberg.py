@@ -36,12 +36,12 @@ def fit_weights(
     warm: bool = False,
     gives_up: Callable[[float, Tensor], bool] | None = None,
 ) -> Solution:
-    """Minimises |y − f|² + Σ ridge · weight² for each member, over its `used` rows.
+    """Minimises |y − f|² + Σ ridge · weight² for each member, with each residual times its row's `used`.
 
     `x` is (members, rows, inputs); `y` and `used` are (members, rows). `warm` weights come from a fit.
     `gives_up` is shown the share of the steps that is done, and the weights, every few steps.
     """
-    used = used.double()
+    used, count = used.double(), used.count_nonzero(dim=1)
     groups = torch.nn.functional.one_hot(layout.prior_groups()).to(weights)
     ridge = weights.new_full((len(weights), groups.shape[1]), FIRST_RIDGE)
     damping = weights.new_full((len(weights), 1), 10.0)
@@ -51,7 +51,7 @@ def fit_weights(
 
     if warm:
         # The usual first prior would flatten a close fit, and take most of the steps to relax again.
-        misfit = residuals(weights).square().sum(dim=1, keepdim=True) / used.sum(dim=1, keepdim=True)
+        misfit = residuals(weights).square().sum(dim=1, keepdim=True) / count[:, None]
         ridge = (misfit * groups.sum(dim=0) / (weights.square() @ groups + 1e-30)).clamp(
             RIDGE_LIMITS[0], FIRST_RIDGE
         )
@@ -65,7 +65,7 @@ def fit_weights(
             curvature = _factorise(gram, ridge @ groups.T)
             variances = torch.cholesky_inverse(curvature).diagonal(dim1=1, dim2=2)
             determined = ((1 - variances * (ridge @ groups.T)).clamp(0, 1) @ groups).clamp(min=1e-3)
-            freedom = (used.sum(dim=1) - determined.sum(dim=1)).clamp(min=1)
+            freedom = (count - determined.sum(dim=1)).clamp(min=1)
             noise = residual.square().sum(dim=1) / freedom
             if step == steps or (gives_up is not None and gives_up(step / steps, weights)):
                 break
