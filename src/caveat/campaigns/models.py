@@ -30,14 +30,15 @@ CALIBRATING = [
 RESERVED = ("warm_start", "progress", "trained")
 
 
-def fit_options(origin: Origin, options: dict[str, Any]) -> dict[str, Any]:
+def fit_options(origin: Origin, targets: list[str], options: dict[str, Any]) -> dict[str, Any]:
     """The user's, checked before any simulation is spent, with what the bounds say of each input."""
     known = [name for name in Surrogate().get_params() if name not in RESERVED]
     for name in options:
         if name not in known:
             raise unknown_key(name, known, "surrogate.")
-    patterns = Options.check(Surrogate(**options).get_params()).categorical or []
-    labels = find_columns(origin.names, patterns)
+    checked = Options.check(Surrogate(**options).get_params())
+    checked.limits_of(targets)
+    labels = find_columns(origin.names, checked.categorical or [])
     # A pool may hold labels, which the fit should leave out. Bounds hold only inputs.
     if isinstance(origin, Pool):
         return options

@@ -7,7 +7,8 @@ from caveat.uncertainty.scale import MATCHED_LEVEL
 
 FACTOR_PRIOR = (np.log(1.5), 0.8)
 """The mean and the spread of the logarithm of the factor by which members understate their own variance."""
-FACTORS = np.geomspace(0.02, 2000, 41)
+FACTORS = np.geomspace(1, 3000, 41)
+"""None is under one: only rows that are precise enough to show it may narrow the bars, in calibration."""
 SHARES = np.geomspace(1e-7, 30, 41)
 """Of the noise that members found, the part that the known noise does not explain. Each is as likely."""
 DOF = 12.0

@@ -89,7 +89,7 @@ def _regress(
     missed = (kernel.embed(x).variance[0] - features.norm(dim=1).square()).relu()
     noise = kernel.noise + missed.mean()
     # In these units every row has the same noise.
-    units = ((kernel.noise * variances + missed.mean()) / noise).sqrt()[:, None]
+    units = ((kernel.noise * variances[:, None] + missed.mean()) / noise).sqrt()
     features, y = features.div_(units), y / units
     root = factorise((features.T @ features)[None], noise, torch.ones(len(rows), dtype=torch.bool))[0]
     torch.linalg.solve_triangular(root, features.T, upper=False, out=features.T)
