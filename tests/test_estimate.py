@@ -111,7 +111,7 @@ def test_the_scale_model_recovers_its_parameters(bounded_share):
         TargetErrors(np.minimum(error, limit), error > limit, np.arange(rows), variances, trend[:, None]),
         np.ones(2),
     )
-    assert [*fitted.coefficients, *fitted.slopes, fitted.dof] == pytest.approx([4.0, 0.5, 0.3, 6.0], rel=0.15)
+    assert [*fitted.coefficients, *fitted.rises, fitted.dof] == pytest.approx([4.0, 0.5, 0.3, 6.0], rel=0.15)
 
 
 def test_bad_levels_and_shapes_are_refused():

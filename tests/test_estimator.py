@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from caveat import CaveatError
+from caveat.errors import CaveatWarning
 
 X, Y = table(100)
 X_TEST, Y_TEST = table(1000, seed=1)
@@ -171,7 +172,8 @@ def test_evaluate_matches_targets_by_name_and_skips_failed_runs():
 
 
 def test_a_code_for_a_failed_run_is_pointed_out():
-    assert "y = -9999 in data row 8" in str(quick().fit(X, Y.mask(X.index == 7, -9999)).summary_)
+    with pytest.warns(CaveatWarning, match="y = -9999 in data row 8"):
+        assert "y = -9999 in data row 8" in str(quick().fit(X, Y.mask(X.index == 7, -9999)).summary_)
     assert not quick().fit(X, Y).summary_.outliers
 
 

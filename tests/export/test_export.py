@@ -65,7 +65,7 @@ def test_the_graph_gives_the_estimate_and_its_verdicts(rich_file):
         "fewer than",
         "always",
         "not finite",
-        "for z",
+        "no exact value of z",
         "further",
         "tolerance",
     ):

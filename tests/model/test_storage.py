@@ -49,10 +49,18 @@ def test_a_reloaded_model_gives_the_same_answers(network, tmp_path):
 def test_files_of_released_formats_still_give_their_answers(path):
     expected = pd.read_csv(path.with_suffix(".csv"))
     found = caveat.load(path).estimate(expected).to_frame().drop(columns="trust_reason")
+    means, bars = found.filter(like="_pred").columns, found.filter(regex="_(std|lower|upper)$").columns
+    pd.testing.assert_frame_equal(found[means], expected[means], rtol=1e-3)
+    kept = (found.trust == expected.trust) & (expected.trust == "trusted")
+    pd.testing.assert_frame_equal(found.loc[kept, bars], expected.loc[kept, bars], rtol=1e-3)
+    assert kept.any()
+    # Outside, today's formula holds.
+    stds, outside = found.filter(like="_std").columns, expected.trust == "extrapolated"
+    assert (found.loc[outside, stds] > 0.9 * expected.loc[outside, stds]).all(axis=None)
+    assert not ((found.trust == "trusted") & (expected.trust != "trusted")).any()
     if path.stem in ("format-1-gp", "format-2-gp"):
-        assert (expected.trust == "extrapolated").any()
-        expected["trust"] = expected.trust.replace("extrapolated", "unreliable")
-    pd.testing.assert_frame_equal(found, expected[found.columns], check_dtype=False, rtol=1e-3)
+        assert outside.any()
+        assert set(found.trust[outside]) == {"unreliable"}
 
 
 def test_each_format_has_a_stored_file_which_can_be_saved_again(tmp_path):

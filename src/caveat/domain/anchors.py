@@ -83,3 +83,8 @@ def spread_out(points: Tensor, count: int) -> np.ndarray:
         gap = torch.minimum(gap, torch.addmv(norms + norms[chosen[-1]], points, points[chosen[-1]], alpha=-2))
         chosen.append(int(gap.argmax()))
     return np.array(chosen)
+
+
+def are_many(groups: np.ndarray) -> bool:
+    """However many there are, not if a few hold most of the rows."""
+    return bool(groups.max() + 1 >= MANY and np.bincount(groups).max() <= 4 * len(groups) / MANY)

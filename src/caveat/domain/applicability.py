@@ -1,12 +1,13 @@
 """The test of whether a row is among the training data. It knows nothing of the targets or of any model."""
 
-from functools import cached_property
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from caveat.domain.anchors import Anchors
+from caveat.domain.anchors import ALL_ROWS_UP_TO, Anchors
 from caveat.domain.categories import SeenCategories
 from caveat.domain.leverage import Leverage
 from caveat.domain.relations import Relation, find_relations
@@ -15,11 +16,13 @@ from caveat.io.records import Record
 
 
 class Position(NamedTuple):
-    """A row is outside if it is in a gap of one input, or too far or of too much leverage in all together."""
+    """A row is outside if it is in a gap of one input, too far, of too much leverage, or off a relation."""
 
     gaps: Gaps
     distance: Tensor
     leverage: Tensor
+    unrelated: Tensor | None
+    """Whether it breaks a relation, if there is any."""
     outside: Tensor
 
 
@@ -29,6 +32,7 @@ class ApplicabilityDomain(Record):
     support: Support
     anchors: Anchors
     leverage: Leverage
+    relations: list[Relation]
     categories: list[SeenCategories]
 
     @classmethod
@@ -37,22 +41,23 @@ class ApplicabilityDomain(Record):
         points: Tensor,
         support: Support,
         categories: list[SeenCategories],
-        inputs: int,
         groups: np.ndarray,
     ) -> Self:
         """`points` are distinct, and in random order."""
         anchors, _ = Anchors.fit(points, np.ones(points.shape[1]), groups)
-        leverage = Leverage.fit(points, inputs, groups)
-        return cls(support=support, anchors=anchors, leverage=leverage, categories=categories)
+        leverage = Leverage.fit(points, groups)
+        relations = find_relations(points[:ALL_ROWS_UP_TO, : len(support.ends)].double())
+        return cls(
+            support=support, anchors=anchors, leverage=leverage, relations=relations, categories=categories
+        )
 
     def locate(self, points: Tensor) -> Position:
         gaps = self.support.gaps(points[:, : len(self.support.ends)])
         distance, leverage = self.anchors.distance(points), self.leverage(points)
-        outside = (
-            (gaps.share.sum(dim=1) > 0) | (distance > self.anchors.radius) | (leverage > self.leverage.limit)
-        )
-        return Position(gaps, distance, leverage, outside)
-
-    @cached_property
-    def relations(self) -> list[Relation]:
-        return find_relations(self.anchors.points[:, : len(self.support.ends)])
+        outside = (gaps.share.sum(dim=1) > 0) | (distance > self.anchors.radius)
+        outside = outside | (leverage > self.leverage.limit)
+        # Inputs that seldom move can form a cross by chance, so there the leverage decides.
+        broken = [each.violation(points) > 1 for each in self.relations if each.kind != "cross"]
+        unrelated = reduce(torch.logical_or, broken) if broken else None
+        outside = outside if unrelated is None else outside | unrelated
+        return Position(gaps, distance, leverage, unrelated, outside)

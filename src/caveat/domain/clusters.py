@@ -13,7 +13,7 @@ from caveat.domain.anchors import MANY, NEAREST, spread_out
 from caveat.domain.neighbours import Neighbours
 from caveat.domain.support import NEIGHBOURS
 
-MAX_ROWS = 5000
+MAX_ROWS = 4000
 SEPARATION = 3.0
 """A ratio of distances that scattered rows do not reach, in any number of inputs above one."""
 
@@ -22,7 +22,7 @@ class Clustering(NamedTuple):
     """Each numbers the points, or is None."""
 
     clusters: np.ndarray | None
-    """A typical row is far nearer to its own than to any other."""
+    """The gap around a typical one is far wider than the spacing of its rows."""
     stretches: np.ndarray | None
     """Of paths, which may cross."""
 
@@ -50,23 +50,25 @@ def _in_order_of_travel(points: Tensor, spacing: Tensor) -> bool:
     """Each row follows a near one. A grid's do too, but its inputs take few values."""
     first = points[:MAX_ROWS]
     moving = sum(2 * len(column.unique()) > len(first) for column in first.T)
-    return moving > 1 and bool(first.diff(dim=0).norm(dim=1).median() < SEPARATION * spacing.median())
+    step, apart = ((first - first.roll(rows, 0)).norm(dim=1).median() for rows in (1, len(first) // 2))
+    return moving > 1 and bool(SEPARATION * step < apart and step < SEPARATION * spacing.median())
 
 
 def _components(
     sample: Tensor, neighbours: Neighbours, spacing: Tensor, nearest: Tensor
 ) -> np.ndarray | None:
-    """Of the graph of nearest neighbours, with the number of links at which they stand furthest apart."""
-    best, separation, count = None, SEPARATION, len(sample)
+    """Of the graph of nearest neighbours, with the fewest links at which they stand apart."""
+    count = len(sample)
     for links in range(1, NEAREST + 1):
         ends = np.arange(count).repeat(links), nearest[:, :links].flatten().numpy()
         ids = connected_components(coo_array((np.ones(count * links), ends), (count, count)), False)[1]
         if 2 * np.bincount(ids).max() > count:
             break
-        other = neighbours.nearest(sample[:500], 1, torch.from_numpy(ids[:500, None] == ids))[0][:, 0]
-        if (found := float((other / spacing[:500]).nanmedian())) > separation:
-            best, separation = ids, found
-    return best
+        other = neighbours.nearest(sample, 1, torch.from_numpy(ids[:, None] == ids))[0][:, 0]
+        by_cluster = pd.DataFrame({"gap": other, "spacing": spacing}).groupby(ids)
+        if (by_cluster.gap.transform("min") / by_cluster.spacing.transform("median")).median() > SEPARATION:
+            return ids
+    return None
 
 
 def _nearest(points: Tensor, others: Tensor) -> np.ndarray:

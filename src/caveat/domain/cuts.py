@@ -43,6 +43,7 @@ class Rehearsed(Record):
 
     def exceeded(self, position: Position) -> Tensor:
         too_far = (position.gaps.share > self.gap).any(dim=1) | (position.leverage > self.leverage)
+        too_far = too_far if position.unrelated is None else too_far | position.unrelated
         return position.outside & too_far
 
 

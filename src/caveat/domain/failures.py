@@ -88,7 +88,7 @@ def fit_region(
         weights = np.sqrt(relevance.feature_importances_ / 2) / length
         basis = Nystroem(gamma=1.0, n_components=min(CENTRES, len(x)), random_state=seed).fit(x * weights)
         features = basis.transform(x * weights)
-        model = LogisticRegression(C=1 / penalty, solver="newton-cholesky")
+        model = LogisticRegression(alpha=penalty, solver="newton-cholesky")
         chances = cross_val_predict(model, features, y, cv=folds, method="predict_proba")
         trials.append((log_loss(y, chances), weights, basis, model.fit(features, y), features))
     loss, weights, basis, model, features = min(trials, key=lambda trial: trial[0])

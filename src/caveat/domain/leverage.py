@@ -4,6 +4,7 @@ A row's leverage is the posterior variance of a fixed, very smooth Gaussian proc
 training inputs. Like a polynomial's leverage, it is large wherever the data leave a low-order term open.
 """
 
+from bisect import bisect
 from functools import cached_property
 from typing import Self
 
@@ -15,9 +16,9 @@ from caveat.domain.anchors import spread_out, usual_limit
 from caveat.io.records import Array, Record
 
 MAX_POINTS = 256
-LENGTH = 2.0
-"""In standard deviations, times the number of inputs. A tied pair then shows as clearly among any number."""
 NUGGET = 1e-10
+RESOLVED = 30 * NUGGET
+"""A typical row's leverage. The longer the kernel, the more an open term stands out, down to round-off."""
 SLACK = 2.0
 
 
@@ -29,11 +30,18 @@ class Leverage(Record):
     """Ordinary new rows are within this."""
 
     @classmethod
-    def fit(cls, points: Tensor, inputs: int, groups: np.ndarray) -> Self:
+    def fit(cls, points: Tensor, groups: np.ndarray) -> Self:
         """`points` are distinct. Each is scored without its group."""
         chosen = np.unique(spread_out(points, MAX_POINTS)) if len(points) > MAX_POINTS else slice(None)
-        length = LENGTH * inputs
-        fitted = cls(points=points[chosen].double().numpy() / length, length=length, limit=0)
+
+        def of_length(length: float) -> Self:
+            return cls(points=points[chosen].double().numpy() / length, length=length, limit=0)
+
+        def is_too_long(length: float) -> bool:
+            return bool(of_length(length)._whitener.square().sum(dim=1).median() * RESOLVED > 1)
+
+        lengths = (points.shape[1] * np.geomspace(2, 200, 15)).tolist()
+        fitted = of_length(lengths[max(bisect(lengths, False, key=is_too_long) - 1, 0)])
         whitened = fitted._whitened(points)
         scores = NUGGET + 1 - whitened.square().sum(dim=1)
         for group in np.unique(groups[chosen]):
@@ -53,7 +61,7 @@ class Leverage(Record):
 
     def variance(self, leverage: Tensor) -> Tensor:
         """The least error that a leverage stands for: that of a plane of unit variance."""
-        return leverage * (LENGTH * self.length)
+        return leverage * (self.length**2 / self.points.shape[1])
 
     def _whitened(self, points: Tensor) -> Tensor:
         return self._kernel(points.double() / self.length) @ self._whitener

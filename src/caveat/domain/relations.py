@@ -1,34 +1,41 @@
-"""Puts names to what a design never varied apart. They explain verdicts, and play no part in making them."""
+"""Finds what a design never varied apart: inputs on a line or a curve, or moved only one at a time."""
 
 from itertools import combinations
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from caveat.domain.anchors import MANY
 from caveat.encoding.inputs import InputEncoder
 from caveat.io.frames import listing
+from caveat.io.records import Array, Record
 
 TIGHT = 0.1
-"""An input is tied to others if they leave less than this share of its standard deviation."""
-EXACT = 1e-3
+"""Inputs are tied if they stray from the relation by less than this, in standard deviations."""
+ROUNDING = 1e-3
 MAX_TERMS = 12
-MAX_PAIRED = 40
-"""Inputs among which curves are looked for."""
-ROWS_PER_TERM = 3
-MAX_ROWS = 1000
+MAX_INPUTS, MAX_PAIRED = 500, 40
+"""Those among which lines, and curves, are looked for."""
+
+type Kind = Literal["line", "curve", "cross"]
 
 
-class Relation(NamedTuple):
-    kind: Literal["line", "curve", "cross"]
+class Relation(Record):
+    kind: Kind
     """On a "cross", at most one of the two inputs left its usual value."""
     columns: list[int]
-    coefficients: np.ndarray
-    """Of `terms`, whose weighted sum is within the `tolerance` of zero on every training row."""
+    coefficients: Array
+    """Of a constant, the inputs, and unless it is a line their product and their squares."""
     tolerance: float
+    """Their weighted sum is well within this of zero on every training row."""
 
-    def violation(self, x: np.ndarray) -> np.ndarray:
+    def violation(self, points: Tensor) -> Tensor:
         """Above 1 for a row that breaks it."""
-        return np.abs(_terms(x[:, self.columns], self.kind != "line") @ self.coefficients) / self.tolerance
+        terms = _terms(points.index_select(1, torch.tensor(self.columns)), self.kind)
+        coefficients = torch.from_numpy(self.coefficients / self.tolerance)
+        return ((terms * coefficients[1:]).sum(dim=1) + coefficients[0]).abs()
 
     def in_words(self, inputs: InputEncoder) -> str:
         *others, last = (inputs.columns.numbers[column] for column in self.columns)
@@ -38,67 +45,68 @@ class Relation(NamedTuple):
         weights = self.coefficients[1:] / inputs.std[self.columns]
         total = (weights @ inputs.centre[self.columns] - self.coefficients[0]) / weights[0]
         logarithmic, weights = inputs.log_floor[self.columns] > 0, weights / weights[0]
-        if self.tolerance < EXACT:
-            equal = len(weights) == 2 and abs(weights[1] + 1) < EXACT
-            if equal and abs(total) < EXACT * inputs.std[self.columns[0]]:
+        if self.tolerance < TIGHT / 10:
+            equal = len(weights) == 2 and abs(weights[1] + 1) < ROUNDING
+            if equal and abs(total) < ROUNDING * inputs.std[self.columns[0]]:
                 return f"{names} were always equal"
-            if np.allclose(weights, 1, atol=EXACT) and not logarithmic.any():
+            if np.allclose(weights, 1, atol=ROUNDING) and not logarithmic.any():
                 return f"{names} always summed to {total:.3g}"
         return f"{names} {'always moved together' if len(weights) == 2 else 'were tied by one equation'}"
 
 
-def find_relations(x: np.ndarray) -> list[Relation]:
-    """Among the standardised number inputs of the training rows."""
-    x = x[:: 1 + len(x) // MAX_ROWS]
-    lines, free = _lines(x)
+def find_relations(x: Tensor) -> list[Relation]:
+    """Among the standardised number inputs of distinct training rows."""
+    lines, free = _lines(x[:, :MAX_INPUTS])
     # Any input of two levels lies on a curve by itself.
-    free = [column for column in free if len(np.unique(x[:, column])) > 2][:MAX_PAIRED]
-    pairs = combinations(free, 2) if len(x) >= 4 * ROWS_PER_TERM else ()
-    return lines + [curve for pair in pairs if (curve := _curve(x, list(pair)))]
+    free = [column for column in free[:MAX_PAIRED] if len(x[:, column].unique()) > 2]
+    usual = x.median(dim=0).values
+    moved = ((x - usual).abs() > 1e-6).numpy()
+    found = []
+    for pair in map(list, combinations(free, 2)):
+        if not moved[:, pair].all(axis=1).any():
+            first, second = usual[pair].tolist()
+            product = np.array([first * second, -second, -first, 1, 0, 0])
+            found.append(Relation(kind="cross", columns=pair, coefficients=product, tolerance=ROUNDING))
+        # Any five points lie on a conic, and a few more may by chance.
+        elif (curve := _closest("curve", x, pair)).tolerance < TIGHT and len(
+            x[:, pair].unique(dim=0)
+        ) >= MANY:
+            found.append(curve)
+    return lines + found
 
 
-def _terms(x: np.ndarray, quadratic: bool) -> np.ndarray:
-    squares = [x[:, 0] * x[:, 1], *(x * x).T] if quadratic else []
-    return np.column_stack([np.ones(len(x)), x, *squares])
+def _terms(x: Tensor, kind: Kind) -> Tensor:
+    return x if kind == "line" else torch.cat([x, x[:, :1] * x[:, 1:], x * x], dim=1)
 
 
-def _closest(kind: Literal["line", "curve", "cross"], x: np.ndarray, columns: list[int]) -> Relation:
+def _closest(kind: Kind, x: Tensor, columns: list[int]) -> Relation:
     """The combination of unit length of the terms that varies least."""
-    terms = _terms(x[:, columns], kind != "line")[:, 1:]
-    direction = np.linalg.svd(terms - terms.mean(axis=0), full_matrices=False).Vh[-1]
+    terms = _terms(x[:, columns], kind).numpy()
+    direction = np.linalg.eigh(np.cov(terms.T)).eigenvectors[:, 0]
     values = terms @ direction
-    tolerance = 2 * np.abs(values - values.mean()).max() + 1e-6
-    return Relation(kind, columns, np.append(-values.mean(), direction), tolerance)
+    tolerance = max(2 * np.abs(values - values.mean()).max(), ROUNDING)
+    coefficients = np.append(-values.mean(), direction)
+    return Relation(kind=kind, columns=columns, coefficients=coefficients, tolerance=tolerance)
 
 
-def _lines(x: np.ndarray) -> tuple[list[Relation], list[int]]:
+def _lines(x: Tensor) -> tuple[list[Relation], list[int]]:
     """By orthogonal matching pursuit of each input on the earlier ones that are free; and all of those."""
-    centred = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-300) / np.sqrt(len(x))
-    found, free = [], [0] * min(x.shape[1], 1)
-    for column in range(1, x.shape[1]):
-        rest, others = centred[:, column], centred[:, free]
-        chosen: list[int] = []
-        for _ in range(min(MAX_TERMS, len(free), len(x) // ROWS_PER_TERM - 2)):
-            lengths = np.linalg.norm(others, axis=0) + 1e-9
-            best = int(np.argmax(np.abs(rest @ others) / lengths))
-            unit, chosen = others[:, best] / lengths[best], [*chosen, free[best]]
-            rest, others = rest - unit * (unit @ rest), others - np.outer(unit, unit @ others)
-            # Many terms fit a few rows by chance.
-            if np.linalg.norm(rest) < TIGHT / len(chosen):
+    centred = (x - x.mean(dim=0)).numpy()
+    centred /= np.linalg.norm(centred, axis=0) + 1e-300
+    correlation, found, free = centred.T @ centred, [], list[int]()
+    for column in range(x.shape[1]):
+        among, chosen = [*free, column], list[int]()
+        factor = np.empty((0, len(among)))
+        # Many terms fit a few rows by chance, so a longer relation needs more rows, and must be tighter.
+        for _ in range(min(MAX_TERMS, len(free), len(x) // 3 - 2)):
+            shared = correlation[column, free] - factor[:, -1] @ factor[:, :-1]
+            left = np.maximum(1 - np.square(factor[:, :-1]).sum(axis=0), 1e-9)
+            best = int(np.argmax(shared**2 / left))
+            row = (correlation[free[best], among] - factor[:, best] @ factor) / np.sqrt(left[best])
+            factor, chosen = np.vstack([factor, row]), [*chosen, free[best]]
+            if 1 - factor[:, -1] @ factor[:, -1] < (TIGHT / len(chosen)) ** 2:
                 found.append(_closest("line", x, sorted([*chosen, column])))
                 break
         else:
             free.append(column)
     return found, free
-
-
-def _curve(x: np.ndarray, pair: list[int]) -> Relation | None:
-    moved = np.abs(x[:, pair] - np.median(x[:, pair], axis=0)) > 1e-6
-    if not moved.all(axis=1).any():
-        first, second = np.median(x[:, pair], axis=0)
-        return Relation("cross", pair, np.array([first * second, -second, -first, 1, 0, 0]), EXACT)
-    # Any five points lie on a conic.
-    if len(np.unique(x[:, pair], axis=0)) < 4 * ROWS_PER_TERM:
-        return None
-    curve = _closest("curve", x, pair)
-    return curve if curve.tolerance < TIGHT else None

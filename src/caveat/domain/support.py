@@ -108,7 +108,9 @@ def _stretches(values: np.ndarray, inputs: int) -> np.ndarray:
 
     wide = np.flatnonzero(np.diff(values) > MIN_HOLE * span)
     behind, ahead = spacing(wide, -1), spacing(wide + 1, 1)
-    is_hole = values[wide + 1] - values[wide] > (NEIGHBOURS + 1) * (behind + ahead)
+    counts = np.minimum(wide, reach), np.minimum(count - 2 - wide, reach)
+    nearby = (behind * counts[0] + ahead * counts[1]) / np.maximum(sum(counts), 1)
+    is_hole = values[wide + 1] - values[wide] > 2 * (NEIGHBOURS + 1) * nearby
     holes = wide[is_hole]
     # A new value passes an edge with probability 1/count, and then by k spacings with (1 + k/reach)^−reach.
     spacings = reach * (max(2 * inputs / (count * FALSE_ALARMS), 1) ** (1 / reach) - 1)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from caveat._util.rows import distinct_rows, first_rows
-from caveat.domain.anchors import MANY, Anchors
+from caveat.domain.anchors import Anchors, are_many
 from caveat.domain.applicability import ApplicabilityDomain
 from caveat.domain.categories import SeenCategories
 from caveat.domain.clusters import find_clusters
@@ -48,10 +48,10 @@ class Survey:
         """Many clusters, or the stretches of paths, which the folds should keep whole."""
         if self.configuration:
             self.clusters = distinct_rows(np.column_stack([columns[j] for j in self.configuration]))
-            self.groups = self.clusters if self.clusters.max() + 1 >= MANY else groups
+            self.groups = self.clusters if are_many(self.clusters) else groups
         elif detect:
             clusters, stretches = find_clusters(self.points[self.distinct, : len(numbers)], rng)
-            if clusters is not None and clusters.max() + 1 < MANY:
+            if clusters is not None and not are_many(clusters):
                 self.clusters, clusters = clusters[designs], None
             if clusters is not None:
                 self.groups = self.fold_groups = clusters[designs]
@@ -69,7 +69,6 @@ class Survey:
             self.points[self.sample],
             Support.fit([self.points[:, j].numpy()[rows] for j, rows in enumerate(self.draws)]),
             SeenCategories.find(cells, self.groups),
-            len(columns),
             self.groups[self.sample],
         )
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from caveat._util.rows import distinct_rows
-from caveat.domain.anchors import ALL_ROWS_UP_TO, MANY
+from caveat.domain.anchors import ALL_ROWS_UP_TO, are_many
 from caveat.domain.applicability import ApplicabilityDomain
 from caveat.domain.categories import SeenCategories
 from caveat.domain.cuts import Rehearsed, removals
@@ -32,7 +32,6 @@ def redraw_domain(model: Description, arrays: Mapping[str, np.ndarray]) -> None:
         points,
         Support.model_validate(whole["support"], context=arrays),
         [SeenCategories.model_validate(each, context=arrays) for each in model["domain"]["categories"]],
-        len(inputs.columns.varying),
         _groups(model, points[:, :numbers], rng),
     )
 
@@ -67,6 +66,6 @@ def _groups(model: Description, points: Tensor, rng: np.random.Generator) -> np.
     rows = np.arange(len(points))
     if model["configurations"] or model["summary"]["grouped_by"] is not None:
         shared = find_configurations(list(points.numpy().T), rows, points.shape[1], rng)
-        if shared and (groups := distinct_rows(points.numpy()[:, shared])).max() + 1 >= MANY:
+        if shared and are_many(groups := distinct_rows(points.numpy()[:, shared])):
             return groups
     return rows

@@ -165,8 +165,8 @@ class Model(Record):
         squared = inside + off_grid
         if self.growth is not None:
             squared = squared + self.growth.added(squared_distances(position.gaps, self.anchors, distance))
-        unexplored = (position.leverage - max(self.rehearsed.by_edges, self.domain.leverage.limit)).relu()
-        squared = squared + self.domain.leverage.variance(unexplored)[:, None]
+            unexplored = (position.leverage - max(self.rehearsed.by_edges, self.domain.leverage.limit)).relu()
+            squared = squared + self.domain.leverage.variance(unexplored)[:, None]
         if self.configurations is not None:
             novelty = self.configurations.seen.novelty(points)
             squared = squared + novelty[:, None] * torch.from_numpy(self.configurations.extra)

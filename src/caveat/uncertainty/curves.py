@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from caveat.uncertainty.scale import StudentScale, TargetErrors
 
@@ -12,8 +13,6 @@ RAMPS = 10
 MAX_CURVES = 6
 STEEPENING = 0.3
 """The share of its width that a ramp keeps in the end."""
-FALSE_CURVES = 0.5
-"""How many covariates may be expected to pass the test by chance."""
 
 
 class Ramps(NamedTuple):
@@ -39,14 +38,16 @@ def fit_curves(
     ramps = Ramps(np.empty(0, int), np.empty(0), np.empty(0))
     student, order = StudentScale.fit(rows, expected), covariates.argsort(axis=0)
     places = np.linspace(0, len(order) - 1, RAMPS + 1).round().astype(int)
-    ordered = np.take_along_axis(covariates, order, axis=0)
-    knots, tied = ordered[places], ordered[:-1] == ordered[1:]
+    knots = np.take_along_axis(covariates, order[places], axis=0)
+    # Equal values stay together, as a category's do.
+    ends = np.array([np.zeros(knots.shape[1], int), *((covariates <= each).sum(axis=0) for each in knots)])
     varying = knots[0] < knots[-1]
     for _ in range(min(MAX_CURVES, varying.sum())):
-        chances = _kuiper(student.pull(rows), order, tied, rows.evidence)
+        chances = _scan(student.pull(rows), order, ends, rows.evidence)
         chances[ramps.covariate] = 1
         best = int(np.argmin(np.where(varying, chances, np.inf)))
-        if chances[best] >= FALSE_CURVES / varying.sum():
+        # A curve that passes by chance costs little, as its prior keeps it flat.
+        if chances[best] >= 1 / (varying.sum() + 1):
             break
         own = np.unique(knots[:, best])
         added = np.full(len(own) - 1, best), own[:-1], np.diff(own)
@@ -56,9 +57,11 @@ def fit_curves(
     return ramps, rows, student
 
 
-def _kuiper(values: np.ndarray, order: np.ndarray, tied: np.ndarray, evidence: float) -> np.ndarray:
-    """For each `order`, the chance of a stretch of `values` that departs so far from their mean."""
+def _scan(values: np.ndarray, order: np.ndarray, ends: np.ndarray, evidence: float) -> np.ndarray:
+    """For each `order`, the chance that `values` between two of the `ends` depart so far from their mean."""
     standard = (values - values.mean()) / (values.std() + 1e-300) * np.sqrt(evidence / len(values))
-    sums = np.where(tied, 0, standard[order[:-1]].cumsum(axis=0))
-    squared = np.maximum(sums.max(axis=0, initial=0) - sums.min(axis=0, initial=0), 1) ** 2
-    return 2 * (4 * squared - 1) * np.exp(-2 * squared)
+    sums = np.take_along_axis(np.pad(standard[order].cumsum(axis=0), ((1, 0), (0, 0))), ends, axis=0)
+    share = np.abs(ends[:, None] - ends) / len(values)
+    z = np.abs(sums[:, None] - sums) / np.sqrt(np.maximum(share * (1 - share), 1 / len(values)))
+    stretches = np.count_nonzero(np.diff(ends, axis=0), axis=0)
+    return special.ndtr(-z.max(axis=(0, 1))) * stretches * (stretches - 1)
