@@ -94,7 +94,8 @@ def sum_up(ours, theirs):
     ]:
         coverage = ours.coverage[rows.index]
         print(
-            f"{part:13} RMSE ratio: geometric mean {geometric_mean(rows.rmse):.2f}, worst {rows.rmse.max():.2f}; "
+            f"{part:13} RMSE ratio: geometric mean {geometric_mean(rows.rmse):.2f}, "
+            f"worst {rows.rmse.max():.2f}; "
             f"time ratio {geometric_mean(rows.seconds):.2f}; coverage: mean {coverage.mean():.1%}, "
             f"under 80 % in {(coverage < 0.8).sum()} of {len(rows)}"
         )

@@ -75,6 +75,7 @@ def noisy_problem(count):
     x, y = rows(count, 5)
     start = Family("", torch.zeros(5)).start(torch.ones(1, 5, dtype=torch.bool))
     noise = 0.05 * np.random.default_rng(1).standard_normal(count)
+    start.values[0, -1] = -3
     return Kernel(start.values), torch.from_numpy(2 * x - 1), torch.from_numpy(y + noise)[:, None]
 
 

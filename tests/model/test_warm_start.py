@@ -12,7 +12,7 @@ from caveat.methods.small.learner import SmallLearner
 from caveat.methods.small.network import Layout
 from caveat.model.arguments import FitArguments
 from caveat.model.preparation import Prepared
-from caveat.model.target_scale import choose_logs
+from caveat.model.scales import choose_logs
 from caveat.model.warm_start import warm_started
 from caveat.training.transplant import transplant
 

@@ -147,6 +147,12 @@ class InputEncoder(Record):
             )
         return encoder
 
+    def without_logs(self, cells: Cells) -> Self:
+        """For the same `cells` that it was fitted to."""
+        values = with_features(cells, self.features)
+        centre, std = np.array([mean_and_spread(values[name].numpy()) for name in self.scaled]).T.copy()
+        return self.model_copy(update={"centre": centre, "std": std, "log_floor": 0 * self.log_floor})
+
     @property
     def width(self) -> int:
         return len(self.scaled) + sum(map(len, self.columns.categories.values()))

@@ -22,8 +22,8 @@ from caveat.io.frames import (
 )
 from caveat.methods.learner import Task
 from caveat.model.arguments import FitArguments, read_censored, read_groups, read_representative
+from caveat.model.scales import choose_input_scales, choose_logs
 from caveat.model.simulated import Simulated
-from caveat.model.target_scale import choose_logs
 from caveat.options import Options, for_each_target
 from caveat.training.data import TrainingSet
 from caveat.training.folds import Folds
@@ -79,6 +79,8 @@ class Prepared:
                 raise CaveatError(f"A target must not be an input too; got {name!r} in both X and y.")
         cells = Cells.read(frame, columns)
         inputs = InputEncoder.fit(cells, columns, options.features or {}, rows)
+        log = for_each_target(options.log_target, list(outputs), "log_target")
+        inputs = inputs if options.baseline else choose_input_scales(inputs, cells, y, log)
         x = torch.empty(
             len(y), inputs.width, dtype=torch.float64 if len(y) <= FLOAT64_ROWS else torch.float32
         )
@@ -97,7 +99,6 @@ class Prepared:
         designs = find_designs(x.numpy())
         joined = designs if named is None else join_groups(designs, named)
         _check_groups(joined, y, bounds, names)
-        log = for_each_target(options.log_target, names, "log_target")
         log = choose_logs([bool(each) for each in log] if baseline else log, x, inputs.origins, y, joined)
         targets = TargetEncoder.fit(names, y, terms, baseline, log)
         encoded = torch.from_numpy(targets.encode(y, terms))

@@ -10,9 +10,9 @@ from caveat.encoding.targets import TargetEncoder
 from caveat.errors import CaveatWarning
 from caveat.model.preparation import Prepared, plan_task
 from caveat.model.recoding import Recoding
+from caveat.model.scales import choose_logs
 from caveat.model.simulated import digest, row_keys
 from caveat.model.state import Model
-from caveat.model.target_scale import choose_logs
 from caveat.options import Options, for_each_target
 from caveat.training.network import Network
 

@@ -63,11 +63,10 @@ def mixed_families(logarithmic: Tensor) -> list[Family]:
 
 
 def simple_families(x: Tensor, logarithmic: Tensor) -> list[Family]:
-    """A Matérn kernel, and one with an additive part. They take the logarithm of an input that it evens out."""
-    candidates, warps = logarithmic > 0, torch.zeros_like(logarithmic)
-    values = x[:, candidates & (x.std(dim=0) > 0)]
-    if values.numel():
-        candidates &= x.std(dim=0) > 0
+    """A Matérn kernel, and one with an additive part. They take the logarithm of a skewed input."""
+    candidates, warps = (logarithmic > 0) & (x.amax(dim=0) > x.amin(dim=0)), torch.zeros_like(logarithmic)
+    if candidates.any():
+        values = x[:, candidates]
         logarithms = (logarithmic[candidates].tanh() * values).log1p()
         evened = np.abs(skew(logarithms.numpy())) < skew(values.numpy()) - LESS_SKEW
         warps[candidates] = logarithmic[candidates] * torch.from_numpy(evened)

@@ -31,7 +31,7 @@ class GaussianProcessLearner:
         self.selection, self.task, self.family, self.label = selection, selection.task, family, family.label
         self.kernels, self.rows = range(len(selection.rows)), np.flatnonzero(self.task.distinct)
         by_size = np.interp(len(self.rows), [50, FEW_ROWS, MAX_SEARCH_ROWS, MAX_ROWS], [0.2, 1, 2, 4])
-        self.cost = len(self.kernels) * by_size / len(selection.families)
+        self.cost = len(self.kernels) * float(by_size) / len(selection.families)
 
     def fit(self, advance: Advance, race: Race) -> Fitted:
         selection = self.selection

@@ -141,7 +141,7 @@ class PerceptronLearner:
         # The first two members that trained on each row, to match the two that left it out.
         trained, known = ~left_out[:, seen], self.task.data.rows(seen)
         recalled = AskedRows(known.x, trained & (trained.cumsum(axis=0) <= 2))
-        errors, lags = [], []
+        errors, lags = list[list[float]](), list[float]()
 
         def curve() -> np.ndarray:
             steps = np.minimum(schedule.check_every * np.arange(1, len(errors) + 1), schedule.steps)

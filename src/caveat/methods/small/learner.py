@@ -12,9 +12,10 @@ from torch.nn.utils.rnn import pad_sequence
 from caveat.io.progress import Advance, part
 from caveat.methods.gp.kernel import to_unit
 from caveat.methods.gp.screening import screen, strongest
-from caveat.methods.learner import AskedRows, Cut, Fitted, Task, cut_masks, padded_rows
+from caveat.methods.learner import AskedRows, Cut, Fitted, Task, cut_masks
 from caveat.methods.pooled import Pooled
-from caveat.methods.race import Outrun, Race, is_hopeless
+from caveat.methods.race import Outrun, Race
+from caveat.methods.small.judge import Judge
 from caveat.methods.small.levenberg import fit_weights
 from caveat.methods.small.network import Layout, SmallNetworks
 from caveat.training.streams import Stream, torch_generator
@@ -27,9 +28,7 @@ MAX_VALUES = 3000
 """Rows times targets. In a larger table, each member trains on a sample of its own."""
 MAX_INPUTS, SCREENED_INPUTS, SCREENING_ROWS = 40, 12, 250
 """With more than the first, each member picks a few inputs, on some of its own rows."""
-ALLOWED_LAGS = {0.12: 14.0, 0.2: 6.0, 0.3: 2.6, 0.5: 1.8}
-LEAST_GAIN, SETTLED = 0.03, 0.4
-"""From that share of the steps on, the first members must remove this much of the rivals' squared error."""
+RACERS = 2
 REHEARSAL_ROWS = 750
 OUTRUN_STEPS = 4
 """For a target on which the first members gave up, while another keeps the kind in the race."""
@@ -68,24 +67,24 @@ class SmallLearner:
         self.cost = targets * self.steps * rows * self.layout.size**2 / 3e9
 
     def fit(self, advance: Advance, race: Race) -> Fitted:
-        """The first two members race. The others are trained only if those keep up."""
+        """The first members race. The others are trained only if those keep up."""
         folds, rng = self.task.folds, self.task.rng(Stream.SMALL)
         left_out, targets = folds.left_out(self.fold_count, repeats=2), range(self.task.data.y.shape[1])
         starts = [self.layout.initial(len(left_out), torch_generator(rng)) for _ in targets]
         warm = [self._resume(target, start) for target, start in enumerate(starts)]
-        first, steps, parts = 2, [], []
+        steps, parts = list[int](), list[list[tuple[Tensor, ...]]]()
         for target in targets:
-            problem = self._problem(target, starts[target][:first], ~left_out[:first], rng)
-            judge = Judge(self.task, self.layout, target, left_out[:first], problem.columns, race)
-            share = part(advance, first / len(left_out) / len(targets))
+            problem = self._problem(target, starts[target][:RACERS], ~left_out[:RACERS], rng)
+            judge = Judge(self.task, self.layout, target, left_out[:RACERS], problem.columns, race)
+            share = part(advance, RACERS / len(left_out) / len(targets))
             solution = fit_weights(self.layout, *problem[:4], self.steps, share, warm[target], judge)
             parts.append([(*solution, problem.columns)])
             steps.append(OUTRUN_STEPS if judge.gave_up else self.steps)
         if max(steps) < self.steps:
             raise Outrun
         for target in targets:
-            problem = self._problem(target, starts[target][first:], ~left_out[first:], rng)
-            share = part(advance, (1 - first / len(left_out)) / len(targets))
+            problem = self._problem(target, starts[target][RACERS:], ~left_out[RACERS:], rng)
+            share = part(advance, (1 - RACERS / len(left_out)) / len(targets))
             parts[target] += self._solve(problem, steps[target], share, warm[target])
         network = self._assemble(parts)
         held_out = AskedRows(self.task.data.x[folds.rows], left_out[:, folds.rows]).predict(network)
@@ -142,7 +141,10 @@ class SmallLearner:
         self, problem: Problem, steps: int, advance: Advance, warm: bool = False
     ) -> list[tuple[Tensor, ...]]:
         pieces = list(zip(*(field.chunk(torch.get_num_threads()) for field in problem), strict=True))
-        jobs = [partial(fit_weights, self.layout, *piece[:4], steps, warm=warm) for piece in pieces]
+        jobs = [
+            partial(fit_weights, self.layout, weights, x, y, used, steps, warm=warm)
+            for weights, x, y, used, _ in pieces
+        ]
         solutions = side_by_side(jobs, [1] * len(jobs), advance)
         return [(*solution, piece[4]) for solution, piece in zip(solutions, pieces, strict=True)]
 
@@ -157,25 +159,3 @@ class SmallLearner:
             return False
         old = Layout(*self.previous.sizes.tolist()).matrices(self.previous.weights[target])
         return transplant(old, self.layout.matrices(start))
-
-
-class Judge:
-    """Scores a few members of one target, as they train, on the rows that they leave out."""
-
-    def __init__(
-        self, task: Task, layout: Layout, target: int, left_out: np.ndarray, columns: Tensor, race: Race
-    ) -> None:
-        self.layout, self.race, self.targets = layout, race, slice(target, target + 1)
-        positions, self.real = padded_rows(left_out[:, task.folds.rows])
-        rows = torch.from_numpy(task.folds.rows)[positions]
-        self.x, self.y = task.data.x[rows[..., None], columns[:, None]].double(), task.data.y[rows, target]
-        self.positions, self.gave_up = positions[self.real].numpy(), False
-
-    def __call__(self, progress: float, weights: Tensor) -> bool:
-        error = (self.y - self.layout.predict(weights, self.x))[self.real][:, None]
-        lag = float(self.race.lag(error, self.positions, self.targets))
-        self.gave_up = is_hopeless(lag, progress, ALLOWED_LAGS) or (
-            progress >= SETTLED
-            and self.race.gain(error[:, 0], self.positions, self.targets.start) < LEAST_GAIN
-        )
-        return self.gave_up

@@ -1,5 +1,6 @@
-"""Tries a target and its logarithm in a quick Gaussian process, and compares their errors in its units."""
+"""Tries scales for inputs and targets in a quick Gaussian process, by its errors in the targets' units."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ MARGIN = 1.2
 COARSE_MARGIN = 15.0
 """The nodes of a coarse grid say less of which scale is the smoother between them."""
 EDGE_RATIOS = (2.0, 20.0)
-"""Past an edge, an exponential can run wild. Between these ratios of scores there, the log scale is charged."""
+"""An exponential can run wild past an edge. Between these ratios of scores there, it is charged."""
 EDGE_INPUTS = 3
 Z, PENALTY = 1.645, 20
 """Of the 90 % interval, and of a miss in its score."""
@@ -38,34 +39,46 @@ class Scores(NamedTuple):
 
 def prefers_log(x: Tensor, origins: Tensor | None, y: np.ndarray, groups: np.ndarray, presumed: bool) -> bool:
     """`presumed` stands unless the trial is clearly against it. `y` is NaN where it is not known."""
-    rows = np.flatnonzero(np.isfinite(y))
-    if y[rows].min() <= 0 or y[rows].max() < 1.2 * y[rows].min() or (presumed and spans_decades(y[rows])):
+    known, rows = y[np.isfinite(y)], trial_rows(y, groups)
+    if (
+        not len(rows)
+        or known.min() <= 0
+        or known.max() < 1.2 * known.min()
+        or (presumed and spans_decades(known))
+    ):
         return presumed
-    rows = np.random.default_rng(0).permutation(rows[first_rows(groups[rows])])[: ROWS[1]]
-    if len(rows) < ROWS[0] or np.ptp(y[rows]) == 0:
-        return presumed
-    low, high = x[rows].amin(dim=0).double(), x[rows].amax(dim=0).double()
-    unit = to_unit(x[rows], low, high)
-    plain, log = _try_both(
-        unit, logarithmic_warps(low, high, origins), torch.from_numpy(y[rows] / y[rows].max())
-    )
-    margin = COARSE_MARGIN if all(len(each.unique()) <= COARSE_LEVELS for each in unit.T) else MARGIN
+    plain, log = try_scales(x[rows], origins, y[rows], [False, True])
+    margin = COARSE_MARGIN if all(len(each.unique()) <= COARSE_LEVELS for each in x[rows].T) else MARGIN
     charge = np.clip(log.past_edges / (plain.past_edges + 1e-300), *EDGE_RATIOS) / EDGE_RATIOS[0]
     return bool(charge * log.inside < (margin if presumed else 1 / margin) * plain.inside)
 
 
-def _try_both(x: Tensor, logarithmic: Tensor, y: Tensor) -> tuple[Scores, Scores]:
-    both = torch.stack([y, y.log()])[..., None]
-    centre, spread = both.mean(dim=1, keepdim=True), both.std(dim=1, keepdim=True)
-    standard = (both - centre) / spread
+def trial_rows(y: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """One from each of some groups; none if they could not tell."""
+    rows = np.flatnonzero(np.isfinite(y))
+    rows = np.random.default_rng(0).permutation(rows[first_rows(groups[rows])])[: ROWS[1]]
+    return rows if len(rows) >= ROWS[0] and np.ptp(y[rows]) > 0 else rows[:0]
+
+
+def try_scales(x: Tensor, origins: Tensor | None, values: np.ndarray, logs: Sequence[bool]) -> list[Scores]:
+    """For the target on each of the scales that `logs` names. `x` is encoded."""
+    low, high, y = (
+        x.amin(dim=0).double(),
+        x.amax(dim=0).double(),
+        torch.from_numpy(values / abs(values).max()),
+    )
+    scaled = torch.stack([y.log() if log else y for log in logs])[..., None]
+    centre, spread = scaled.mean(dim=1, keepdim=True), scaled.std(dim=1, keepdim=True)
+    x, standard = to_unit(x, low, high), (scaled - centre) / spread
     active = torch.ones(x.shape[1], dtype=torch.bool)
     if len(active) > SCREENED_ABOVE:
-        active = screen(x, standard[0]) | screen(x, standard[1])
-    x, families = x[:, active], mixed_families(logarithmic[active])
-    starts = [family.start(torch.ones(1, x.shape[1], dtype=torch.bool)) for family in families] * 2
+        active = torch.stack([screen(x, each) for each in standard]).any(dim=0)
+    x, families = x[:, active], mixed_families(logarithmic_warps(low, high, origins)[active])
+    starts = [family.start(torch.ones(1, x.shape[1], dtype=torch.bool)) for family in families] * len(logs)
     search = Search(Start(*map(torch.cat, zip(*starts, strict=True))), STEPS)
     search.run(Sample.whole(x, y)._replace(y=standard.repeat_interleave(len(families), dim=0)))
-    found = search.hyperparameters.unflatten(0, (2, -1))[[0, 1], search.cost.view(2, -1).argmin(dim=1)]
+    best = search.cost.view(len(logs), -1).argmin(dim=1)
+    found = search.hyperparameters.unflatten(0, (len(logs), -1))[torch.arange(len(logs)), best]
     strongest = found[:, : x.shape[1]].exp().sum(dim=0).argsort(descending=True)[:EDGE_INPUTS]
     quarters = [
         side > side.quantile(0.75, interpolation="higher") - 1e-9
@@ -76,7 +89,7 @@ def _try_both(x: Tensor, logarithmic: Tensor, y: Tensor) -> tuple[Scores, Scores
     def score(scale: int) -> Scores:
         def in_units(values: Tensor) -> Tensor:
             values = (values * spread[scale] + centre[scale]).flatten()
-            return values.clamp(max=100).exp() if scale else values
+            return values.clamp(max=100).exp() if logs[scale] else values
 
         kernel, edges = Kernel(found[scale, None]), []
         error = in_units(Posterior(kernel, x, standard[scale]).leave_out(torch.arange(len(x))).mean) - y
@@ -89,4 +102,4 @@ def _try_both(x: Tensor, logarithmic: Tensor, y: Tensor) -> tuple[Scores, Scores
         inside = (error.square().mean().sqrt() * error.abs().mean()).sqrt()
         return Scores(float(inside), float(sum(edges)))
 
-    return score(0), score(1)
+    return [score(scale) for scale in range(len(logs))]
