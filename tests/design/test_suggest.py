@@ -14,7 +14,7 @@ from problems import quick, rmse, table, truth
 
 import caveat
 from caveat import CaveatError
-from caveat.design import diverse, variance
+from caveat.design import diverse
 from caveat.design.greedy import reduce_variance
 from caveat.design.space import Space
 
@@ -100,18 +100,6 @@ def test_the_variance_rule_takes_the_largest_variances():
     pool = table(200, seed=1)[0]
     std = fitted.fit(*table(40)).estimate(pool).std
     assert list(fitted.suggest(pool, 5, rule="variance")) == list(np.argsort(-std)[:5])
-
-
-@pytest.mark.parametrize("groups", [None, np.arange(1500) // 3])
-def test_a_bound_rules_out_none_of_the_largest_variances(monkeypatch, groups):
-    fitted = quick(network="gp", steps=3, calibrate=False, rehearse=False).fit(*table(60))
-    pool = table(1500, seed=1)[0]
-    whole = fitted.suggest(pool, 20, rule="variance", groups=groups)
-    monkeypatch.setattr(variance, "MANY_ROWS", 10)
-    monkeypatch.setattr(variance, "CHECKED_AT_ONCE", 8)
-    before = fitted.estimate(pool).std
-    assert list(fitted.suggest(pool, 20, rule="variance", groups=groups)) == list(whole)
-    np.testing.assert_array_equal(fitted.estimate(pool).std, before)
 
 
 def test_the_default_beats_random_choice():

@@ -13,8 +13,8 @@ from caveat.methods.gp.trial import prefers_log, trial_rows, try_scales
 MAX_TRIED_TARGETS = 12
 VOTING_TARGETS = 3
 SAMPLE_ROWS = 2000
-INPUT_MARGIN = 1.5
-"""The networks learn more easily from evenly spread inputs, so a process must gain this much without."""
+INPUT_MARGIN = 0.3
+"""In log evidence a row. It favours evenly spread inputs, from which the networks learn more easily."""
 
 
 def choose_input_scales(
@@ -30,12 +30,12 @@ def choose_input_scales(
         if len(rows := trial_rows(y[sample, target], designs)):
             values = y[sample[rows], target]
             logs = _open_scales(values, asked[target])
-            errors = [
-                min(each.inside for each in try_scales(x[rows], origins, values, logs))
+            surprises = [
+                min(each.surprise for each in try_scales(x[rows], origins, values, logs))
                 for x, origins in encoded
             ]
-            gains.append(np.log((errors[0] + 1e-12) / (errors[1] + 1e-12)))
-    return plain if gains and np.mean(gains) > np.log(INPUT_MARGIN) else inputs
+            gains.append(surprises[0] - surprises[1])
+    return plain if gains and np.mean(gains) > INPUT_MARGIN else inputs
 
 
 def _open_scales(values: np.ndarray, asked: bool | None) -> list[bool]:

@@ -28,12 +28,12 @@ REVIVED = 1.2
 """In the logarithm of an inverse length, below the largest."""
 MAX_KERNELS = 6
 CLUSTERED_ROWS = 3000
-MAX_INPUTS = 200
+MAX_INPUTS, HEDGED_INPUTS = 200, 50
 SEARCH_STEPS = 42
 HEAT_SHARE, HEAT_MARGIN = 0.55, 0.25
 """After that share of the steps, a family may lag by this much log evidence a row, and by this share of
 the best one's, since a precise fit is still gaining fast."""
-FINAL_MARGIN = 0.08
+FINAL_MARGIN = 0.3
 UNSCREENED = "process on all inputs"
 
 
@@ -81,14 +81,22 @@ class KernelSelection:
     def families(self) -> list[Family]:
         logarithmic = logarithmic_warps(self.low, self.high, self.task.data.origins)
         matern, additive = simple_families(self.table(0, self.rows[0][:MAX_SEARCH_ROWS])[0], logarithmic)
+        inputs = len(self.low)
+        unscreened = Family(UNSCREENED, matern.warps, additive=self._hedges_screening)
         # With many scattered rows the mixed kernel finds the Matérn itself, if that suits. A few levels
         # cannot pin down the additive part between them.
         return [
             *mixed_families(logarithmic),
             *[matern] * (self.gridded or self.few),
             *[additive] * (not self.gridded),
-            *[Family(UNSCREENED, matern.warps, matern=self.few)] * (len(self.low) > SCREENED_ABOVE),
+            *[unscreened] * (inputs > SCREENED_ABOVE),
         ]
+
+    @cached_property
+    def _hedges_screening(self) -> bool:
+        """With few rows to an input, screening may fail in a fold where a kernel on all inputs does not."""
+        inputs, rows = len(self.low), max(map(len, self.rows))
+        return SCREENED_ABOVE < inputs <= HEDGED_INPUTS and rows <= FIRST_ROWS and not self.gridded
 
     def table(self, kernel: int, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         x, y = self.task.data.x[rows], self.task.data.y[rows]
@@ -110,6 +118,7 @@ class KernelSelection:
         elif len(chosen) == 1 and self.few:
             lags, best = behind.amin(dim=0).topk(2, largest=False)
             chosen |= set(best[lags <= FINAL_MARGIN].tolist())
+        chosen |= {len(self.families) - 1} if self._hedges_screening else set()
         return [self.families[index] for index in sorted(chosen)]
 
     def of_all_rows(self, family: Family, kernel: int, advance: Advance) -> Tensor:
@@ -162,7 +171,7 @@ class KernelSelection:
             costs = (search.cost + charge[running]).nan_to_num(1e300) / sample.used.sum()
             behind = torch.full_like(start.values[:, 0], torch.inf)
             behind[running] = costs - costs.min()
-            if not self.gridded:
+            if not (self.gridded or self._hedges_screening):
                 search.keep(kept := behind[running] <= HEAT_MARGIN * (1 + costs.min().abs()))
                 running = running[kept]
         return Heat(start, behind)

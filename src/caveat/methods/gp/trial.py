@@ -35,6 +35,8 @@ class Scores(NamedTuple):
 
     inside: float
     past_edges: float
+    surprise: float
+    """The negative log evidence of a row. Unlike the others, it does not hang on the few furthest rows."""
 
 
 def prefers_log(x: Tensor, origins: Tensor | None, y: np.ndarray, groups: np.ndarray, presumed: bool) -> bool:
@@ -77,7 +79,7 @@ def try_scales(x: Tensor, origins: Tensor | None, values: np.ndarray, logs: Sequ
     starts = [family.start(torch.ones(1, x.shape[1], dtype=torch.bool)) for family in families] * len(logs)
     search = Search(Start(*map(torch.cat, zip(*starts, strict=True))), STEPS)
     search.run(Sample.whole(x, y)._replace(y=standard.repeat_interleave(len(families), dim=0)))
-    best = search.cost.view(len(logs), -1).argmin(dim=1)
+    costs, best = search.cost.view(len(logs), -1).min(dim=1)
     found = search.hyperparameters.unflatten(0, (len(logs), -1))[torch.arange(len(logs)), best]
     strongest = found[:, : x.shape[1]].exp().sum(dim=0).argsort(descending=True)[:EDGE_INPUTS]
     quarters = [
@@ -100,6 +102,7 @@ def try_scales(x: Tensor, origins: Tensor | None, values: np.ndarray, logs: Sequ
                 (upper - lower + PENALTY * ((lower - y[cut]).relu() + (y[cut] - upper).relu())).mean()
             )
         inside = (error.square().mean().sqrt() * error.abs().mean()).sqrt()
-        return Scores(float(inside), float(sum(edges)))
+        surprise = costs[scale] / len(y) + spread[scale].log() + (y.log().mean() if logs[scale] else 0)
+        return Scores(float(inside), float(sum(edges)), float(surprise))
 
     return [score(scale) for scale in range(len(logs))]
