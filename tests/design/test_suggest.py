@@ -103,12 +103,14 @@ def test_the_variance_rule_takes_the_largest_variances():
 
 
 def test_the_default_beats_random_choice():
-    (x, y), (test, answers) = table(600, noise=0), table(1000, seed=1, noise=0)
-    first, errors = process(x[:20], y[:20]), {}
-    for rule in ("diverse", "random"):
-        rows = np.r_[:20, first.suggest(x, 25, rule=rule)]
-        errors[rule] = rmse(process(x.iloc[rows], y.iloc[rows]).predict(test), answers)
-    assert errors["diverse"] < 0.8 * errors["random"]
+    (test, answers), errors = table(1000, seed=1, noise=0), {"diverse": [], "random": []}
+    for seed in (0, 2, 4):
+        x, y = table(600, seed, noise=0)
+        first = process(x[:20], y[:20])
+        for rule, found in errors.items():
+            rows = np.r_[:20, first.suggest(x, 25, rule=rule)]
+            found.append(rmse(process(x.iloc[rows], y.iloc[rows]).predict(test), answers))
+    assert np.mean(errors["diverse"]) < 0.8 * np.mean(errors["random"])
 
 
 def test_a_batch_keeps_clear_of_pending_rows(model):

@@ -112,6 +112,16 @@ def test_the_check_notices_a_graph_that_differs(rich_file, tolerance, level, mes
         )
 
 
+@pytest.mark.parametrize(("network", "rows"), [("gp", 1100), ("small", 40)])
+def test_members_on_inducing_points_and_on_screened_inputs_export(network, rows, tmp_path):
+    x = np.random.default_rng(0).random((rows + 50, 45))
+    y = np.sin(4 * x[:, 30]) + np.abs(x[:, 7] - 0.5)
+    model = default(network=network, steps=8, rehearse=False).fit(x[:rows], y[:rows])
+    model.export(tmp_path / "y.onnx")
+    assert_same(answer(tmp_path / "y.onnx", x[rows:]), model.estimate(x[rows:]))
+    assert len(set(model.suggest(x[rows:], 5))) == 5
+
+
 def test_levels_and_configurations_keep_their_narrow_bars(tmp_path):
     model, x = scan()
     assert model.summary_.configuration == ["a", "b"]

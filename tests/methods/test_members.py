@@ -10,7 +10,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, Matern
 
 from caveat.io.progress import ignore
-from caveat.methods.blend import choose_weights
+from caveat.methods.blend import choose_weights, needed_kinds
 from caveat.methods.gp.kernel import Kernel
 from caveat.methods.gp.likelihood import Sample, cost_and_gradient
 from caveat.methods.gp.posterior import Posterior
@@ -182,6 +182,13 @@ def test_blend_weights_minimise_the_error():
         constraints=sum_to_one,
     )
     assert choose_weights(errors, np.arange(4000), rng)[0][:, 0] == pytest.approx(best.x, abs=0.01)
+
+
+def test_a_kind_is_needed_if_it_lowers_the_error_of_any_target():
+    shared, *own = np.random.default_rng(0).standard_normal((4, 4000, 2))
+    errors = shared + np.array(own) * np.array([[0.1, 2], [0.15, 2], [1, 0.1]])[:, None]
+    assert needed_kinds(errors) == [0, 2]
+    assert needed_kinds(errors[..., :1]) == [0]
 
 
 def test_a_rows_own_error_plays_no_part_in_the_weights_that_judge_it():

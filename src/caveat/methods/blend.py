@@ -10,6 +10,8 @@ from caveat.uncertainty.prediction import Prediction
 
 DRAWS = 12
 MIN_WEIGHT = 0.04
+LEAST_GAIN = 0.03
+"""The share of a blend's squared error that a kind must remove to be worth its cost."""
 
 
 def blend(predictions: list[Pooled], weights: Tensor) -> Prediction:
@@ -42,7 +44,7 @@ def choose_weights(
     halves = np.vstack([halves, ~halves])
     errors = np.nan_to_num(errors)
     drawn = np.array(
-        [[best_weights(errors[:, half, target]) for target in range(targets)] for half in halves]
+        [[_best_weights(errors[:, half, target]) for target in range(targets)] for half in halves]
     )
     weights = drawn.mean(axis=0).T
     by_row = np.einsum("dr,dtk->krt", ~halves, drawn, optimize=True)
@@ -51,7 +53,31 @@ def choose_weights(
     return weights / weights.sum(axis=0), by_row / by_row.sum(axis=0)
 
 
-def best_weights(errors: np.ndarray) -> np.ndarray:
+def needed_kinds(errors: np.ndarray) -> list[int]:
+    """Those left when kinds are dropped, one by one, that add little to the blend on every target."""
+    errors, kept = np.nan_to_num(errors), list(range(len(errors)))
+
+    def squares(kinds: list[int]) -> np.ndarray:
+        return np.array([blended_squares(target) for target in np.moveaxis(errors[kinds], 2, 0)]) + 1e-300
+
+    whole = squares(kept)
+    while len(kept) > 1:
+        rest = min(
+            ([each for each in kept if each != kind] for kind in kept),
+            key=lambda rest: max(squares(rest) / whole),
+        )
+        if max(squares(rest) / whole) > 1 + LEAST_GAIN:
+            break
+        kept = rest
+    return kept
+
+
+def blended_squares(errors: np.ndarray) -> float:
+    """The sum of squares of the best blend of one target's `errors`, (kinds, rows)."""
+    return float(np.square(_best_weights(errors) @ errors).sum())
+
+
+def _best_weights(errors: np.ndarray) -> np.ndarray:
     """The non-negative weights of sum one with the least squared error."""
     sizes = np.linalg.norm(errors, axis=1) + 1e-100
     system = np.vstack([errors.T / sizes, sizes.min() / sizes])

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from caveat.methods.blend import best_weights
+from caveat.methods.blend import blended_squares
 
 
 class Outrun(Exception):
@@ -46,8 +46,8 @@ class Race:
         errors = (
             torch.stack([*(rival[rows, target] for rival in self.errors), error])[:, known].double().numpy()
         )
-        before, after = (np.square(best_weights(each) @ each).sum() for each in (errors[:-1], errors))
-        return float(1 - after / (before + 1e-300))
+        before, after = blended_squares(errors[:-1]), blended_squares(errors)
+        return 1 - after / (before + 1e-300)
 
 
 def is_hopeless(lag: float, progress: float, allowed: dict[float, float]) -> bool:

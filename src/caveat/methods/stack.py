@@ -9,7 +9,7 @@ from torch import Tensor
 
 from caveat.errors import CaveatError
 from caveat.io.progress import Advance, part
-from caveat.methods.blend import blend, choose_weights, hedge_weights
+from caveat.methods.blend import blend, choose_weights, hedge_weights, needed_kinds
 from caveat.methods.ensemble import Ensemble
 from caveat.methods.learner import Cut, Fitted, Learner, Task
 from caveat.methods.pooled import Pooled
@@ -21,6 +21,8 @@ from caveat.uncertainty.prediction import Prediction
 DIVERGED = 100.0
 """A typical error, in units of the target's spread."""
 MIN_REHEARSED_WEIGHT = 0.2
+PRUNED_ABOVE_ROWS = 3000
+"""With so many held-out rows, a small gain is known to be small, and is not worth slower predictions."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,9 @@ class Stack:
         """`probes` are encoded points between the levels of the inputs; there are none in scattered data."""
         race, fitted, curve = _run_race(task, learners, probes, advance)
         errors = torch.stack(race.errors).numpy()
+        if len(task.folds.rows) > PRUNED_ABOVE_ROWS and not len(probes):
+            needed = needed_kinds(errors)
+            fitted, errors = [fitted[kind] for kind in needed], errors[needed]
         groups = np.unique(task.folds.groups[task.folds.rows], return_inverse=True)[1]
         weights, by_row = choose_weights(errors, groups, task.rng(Stream.STACKING))
         hedged = weights

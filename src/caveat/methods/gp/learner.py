@@ -20,8 +20,8 @@ MAX_STORED_ROWS = 8000
 """Of all kernels together."""
 MAX_ROWS = 16_000
 """That the inducing points of all kernels are fitted to, if the held-out rows are not more."""
-FOLDS_ANSWER_UP_TO = 128
-"""Rows. With more, the folds' kernels differ too little to be worth their cost in each prediction."""
+FOLDS_ANSWER_UP_TO, FEWER_MEMBERS = 128, 3
+"""With more rows, only so many kernels answer. That costs less, and still shows how unsure the kernel is."""
 STRAYED = 4.0
 """The ratio of errors at which a fold's search has plainly failed, as by missing an input."""
 
@@ -44,8 +44,9 @@ class GaussianProcessLearner:
             return self._with_shared_kernel()
         previous = self.task.previous.get(self.label)
         # Keeping the number of members keeps every row in its fold.
-        kept = previous.hyperparameters.shape[1] - 1 if isinstance(previous, GaussianProcesses) else 0
-        left_out = self.task.folds.left_out(kept or (8 if len(self.rows) <= 64 else 4), repeats=1)
+        members = previous.hyperparameters.shape[1] if isinstance(previous, GaussianProcesses) else 0
+        count = members - 1 if members > FEWER_MEMBERS else 8 if len(self.rows) <= 64 else 4
+        left_out = self.task.folds.left_out(count, repeats=1)
         folds = [selection.of_folds(self.family, kernel, left_out, share) for kernel in self.kernels]
         self._adopt(torch.cat([found, torch.stack(folds)], dim=1))
         return self._with_folds(left_out)
@@ -74,11 +75,10 @@ class GaussianProcessLearner:
         position = np.searchsorted(self.rows, self.task.originals[asked])
         member = 1 + left_out[:, asked].argmax(axis=0)
         held_out = Pooled.of(Members(*(field[member, position][None] for field in members)))
-        answering = None if len(self.rows) <= FOLDS_ANSWER_UP_TO and _are_alike(members, network.y) else 1
+        answering = len(members.mean) if len(self.rows) <= FOLDS_ANSWER_UP_TO else FEWER_MEMBERS
+        answering = answering if _are_alike(members.mean[:answering], network.y) else 1
         by_all = Pooled.of(Members(*(field[:answering, position] for field in members)))
-        return Fitted(
-            self._condition(self.rows, answering) if answering else network, held_out, 0.0, by_all=by_all
-        )
+        return Fitted(self._condition(self.rows, answering), held_out, 0.0, by_all=by_all)
 
     def _with_shared_kernel(self) -> Fitted:
         asked = self.task.originals[self.task.folds.rows]
@@ -142,7 +142,7 @@ class GaussianProcessLearner:
         )
 
 
-def _are_alike(left_out: Members, y: Tensor) -> bool:
+def _are_alike(left_out: Tensor, y: Tensor) -> bool:
     """Whether no fold's kernel would spoil an average with that of all rows, which comes first."""
-    errors = (left_out.mean - y).abs().nanmean(dim=1)
+    errors = (left_out - y).abs().nanmean(dim=1)
     return bool((errors <= STRAYED * errors[0]).all())

@@ -4,13 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from caveat.methods.blend import LEAST_GAIN
 from caveat.methods.learner import Task, padded_rows
 from caveat.methods.race import Race, is_hopeless
 from caveat.methods.small.network import Layout
 
 ALLOWED_LAGS = {0.12: 14.0, 0.2: 6.0, 0.3: 2.6, 0.5: 1.8}
-LEAST_GAIN, SETTLED = 0.03, 0.4
-"""From that share of the steps on, the first members must remove this much of the rivals' squared error."""
+SETTLED = 0.4
+"""From this share of the steps on, the members must also add something to their rivals' blend."""
 
 
 class Judge:
