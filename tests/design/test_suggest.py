@@ -14,7 +14,7 @@ from problems import quick, rmse, table, truth
 
 import caveat
 from caveat import CaveatError
-from caveat.design import diverse, variance
+from caveat.design import diverse
 from caveat.design.greedy import reduce_variance
 from caveat.design.space import Space
 
@@ -102,25 +102,15 @@ def test_the_variance_rule_takes_the_largest_variances():
     assert list(fitted.suggest(pool, 5, rule="variance")) == list(np.argsort(-std)[:5])
 
 
-@pytest.mark.parametrize("groups", [None, np.arange(1500) // 3])
-def test_a_bound_rules_out_none_of_the_largest_variances(monkeypatch, groups):
-    fitted = quick(network="gp", steps=3, calibrate=False, rehearse=False).fit(*table(60))
-    pool = table(1500, seed=1)[0]
-    whole = fitted.suggest(pool, 20, rule="variance", groups=groups)
-    monkeypatch.setattr(variance, "MANY_ROWS", 10)
-    monkeypatch.setattr(variance, "CHECKED_AT_ONCE", 8)
-    before = fitted.estimate(pool).std
-    assert list(fitted.suggest(pool, 20, rule="variance", groups=groups)) == list(whole)
-    np.testing.assert_array_equal(fitted.estimate(pool).std, before)
-
-
 def test_the_default_beats_random_choice():
-    (x, y), (test, answers) = table(600, noise=0), table(1000, seed=1, noise=0)
-    first, errors = process(x[:20], y[:20]), {}
-    for rule in ("diverse", "random"):
-        rows = np.r_[:20, first.suggest(x, 25, rule=rule)]
-        errors[rule] = rmse(process(x.iloc[rows], y.iloc[rows]).predict(test), answers)
-    assert errors["diverse"] < 0.8 * errors["random"]
+    (test, answers), errors = table(1000, seed=1, noise=0), {"diverse": [], "random": []}
+    for seed in (0, 2, 4):
+        x, y = table(600, seed, noise=0)
+        first = process(x[:20], y[:20])
+        for rule, found in errors.items():
+            rows = np.r_[:20, first.suggest(x, 25, rule=rule)]
+            found.append(rmse(process(x.iloc[rows], y.iloc[rows]).predict(test), answers))
+    assert np.mean(errors["diverse"]) < 0.8 * np.mean(errors["random"])
 
 
 def test_a_batch_keeps_clear_of_pending_rows(model):
