@@ -28,7 +28,7 @@ def shortened(code, slow, quick):
     return code.replace(slow, quick)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tour.md", "docs/methods.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/tour.md", "docs/methods.md", "docs/targets.md"])
 def test_the_python_on_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(python_on(page), {})

@@ -39,7 +39,7 @@ def table(rows: int, rng: Rng) -> tuple[np.ndarray, np.ndarray]:
 
 
 def model(**options: object) -> Surrogate:
-    """Rehearsal changes no bar among the data."""
+    """Without rehearsal, which is for rows outside the data."""
     return Surrogate(random_state=0, progress=False, rehearse=False).set_params(**options)
 
 

@@ -303,7 +303,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
     def evaluate(
         self, X: Any, y: Any, tolerance: Tolerance = None, level: float = DEFAULT_LEVEL, noise: Any = None
     ) -> pd.DataFrame:
-        """Errors, scores and coverage on test rows, for each target and each verdict. `noise` is that of `y`."""
+        """Errors, scores and coverage on test rows, for each target and each verdict; `noise` is of `y`."""
         return score(self.estimate(X, tolerance, level, noise), y, level)
 
     def reach(

@@ -273,6 +273,13 @@ def logging_campaign(folder):
     return folder / "c.toml"
 
 
+def test_the_file_gives_the_model_its_limits(run, tmp_path):
+    file = logging_campaign(tmp_path)
+    file.write_text(file.read_text().replace("budget = 20", "budget = 16") + "limits = {y = [0, inf]}\n")
+    assert run("learn", file)[0] == 0
+    assert caveat.load(tmp_path / "c/model.caveat").summary_.limits == ["y is at least 0 (given)"]
+
+
 def test_a_running_campaign_can_be_read_but_not_joined_and_survives_a_kill(run, tmp_path):
     file = logging_campaign(tmp_path)
     driver = subprocess.Popen([sys.executable, "-m", "caveat", "learn", file], stderr=subprocess.DEVNULL)
@@ -300,6 +307,7 @@ def test_a_running_campaign_can_be_read_but_not_joined_and_survives_a_kill(run, 
         ("budget = 20", "budget = 20\ntarget_error = {z = 1}", "must name targets"),
         ('"variance"', '"best"', "rule should be"),
         ('"y"', '"a"', "names of their own"),
+        ("steps = 5", "limits = {z = [0, inf]}", "limits must name targets"),
         ("steps", "stpes", "surrogate.stpes is not a setting"),
         ("{low = 0, high = 1}", "[0, 1]", "range or two values"),
         ("{low = 0, high = 1}", "[0, 1, 0.1]", "stepped range or three values"),

@@ -44,7 +44,9 @@ def test_networks_heed_the_noise_too(network):
     x = table(120)[0]
     y, sigma = measured(x)
     model = default(network=network, rehearse=False, members=4, steps=150 if network == "mlp" else 25)
-    told, untold = (rmse(model.fit(x, y, noise=each).predict(X_TEST), truth(X_TEST)) for each in (sigma, None))
+    told, untold = (
+        rmse(model.fit(x, y, noise=each).predict(X_TEST), truth(X_TEST)) for each in (sigma, None)
+    )
     assert told < 0.6 * untold
 
 
@@ -81,7 +83,10 @@ def test_a_process_with_unequal_noise_agrees_with_scikit_learn():
     values = torch.tensor([settings], dtype=torch.float64)
     kernel, noise = Kernel(values), (np.exp(-4) + MIN_NOISE) * variances.numpy()
     peer = GaussianProcessRegressor(RBF(np.exp(-0.5)), alpha=noise, optimizer=None).fit(x, y).predict(x)
-    exact, found = Posterior(kernel, x, y, variances=variances), condense(kernel, x, y, torch.arange(500), 100, variances)
+    exact, found = (
+        Posterior(kernel, x, y, variances=variances),
+        condense(kernel, x, y, torch.arange(500), 100, variances),
+    )
     assert exact.mean(x).flatten() == pytest.approx(peer, abs=1e-5)
     condensed = Posterior(kernel, x[found.rows], found.y, variances=variances[found.rows])
     assert condensed.mean(x).flatten() == pytest.approx(peer, abs=1e-3)

@@ -49,7 +49,12 @@ def test_by_default_no_mean_or_bound_is_impossible_even_far_outside(fitted):
     x = pd.concat([X_TEST, 6 * X_TEST - 3])
     estimate = fitted.estimate(x)
     assert fitted.predict(x) == pytest.approx(estimate.mean, abs=1e-6)
-    for values in (estimate.mean, *estimate.interval(0.99), estimate.quantile(1e-6), *fitted.predict_members(x)):
+    for values in (
+        estimate.mean,
+        *estimate.interval(0.99),
+        estimate.quantile(1e-6),
+        *fitted.predict_members(x),
+    ):
         assert values[:, :3].min() >= 0
         assert values[:, 1:3].max() <= 1
     lower, upper = estimate.interval()
@@ -86,7 +91,9 @@ def test_functions_and_differences_keep_to_what_the_limits_allow(fitted):
     percent = fitted.estimate_function(X_TEST, "100 * share")
     lower, upper = percent.interval()
     assert (lower.min(), upper.max()) == (0, 100)
-    assert np.mean(((lower <= 100 * Y_TEST.share) & (100 * Y_TEST.share <= upper))[Y_TEST.share % 1 > 0]) > 0.8
+    assert (
+        np.mean(((lower <= 100 * Y_TEST.share) & (100 * Y_TEST.share <= upper))[Y_TEST.share % 1 > 0]) > 0.8
+    )
     other = X_TEST[::-1]
     difference = fitted.estimate_difference(X_TEST, other)
     assert difference.mean == pytest.approx(fitted.predict(X_TEST) - fitted.predict(other), abs=1e-6)
@@ -119,7 +126,9 @@ def test_the_graph_agrees_with_the_model(tmp_path):
     model.export(tmp_path / "m.onnx", tolerance=0.5)
     found = runtime.InferenceSession(tmp_path / "m.onnx").run(None, {"inputs": X_TEST.to_numpy()[:50]})
     estimate = model.estimate(X_TEST[:50])
-    assert np.array(found[:4]) == pytest.approx(np.array([estimate.mean, estimate.std, *estimate.interval()]), abs=1e-4)
+    assert np.array(found[:4]) == pytest.approx(
+        np.array([estimate.mean, estimate.std, *estimate.interval()]), abs=1e-4
+    )
 
 
 @pytest.mark.parametrize(("centre", "dof"), [(0.5, 4.0), (0.05, 30.0), (-0.1, 3.0), (1.0, 8.0)])
@@ -175,7 +184,9 @@ def test_given_limits_hold_where_no_row_is_near_them_and_change_nothing_else(lim
 def test_limits_hold_on_a_log_scale_and_after_a_warm_start():
     x = table(120)[0]
     y = np.exp(3 * truth(x)).clip(upper=50)
-    model = quick(network="gp", log_target=True, warm_start=True, rehearse=False).fit(x[:80], y[:80]).fit(x, y)
+    model = (
+        quick(network="gp", log_target=True, warm_start=True, rehearse=False).fit(x[:80], y[:80]).fit(x, y)
+    )
     lower, upper = model.estimate(X_TEST).interval()
     assert lower.min() > 0
     assert upper.max() == model.predict(X_TEST).max() == 50
@@ -205,3 +216,19 @@ def test_bad_limits_and_values_outside_them_are_refused(limits, message):
     y[3] = 7
     with pytest.raises(CaveatError, match=message):
         quick(limits=limits).fit(x, y)
+
+
+@pytest.mark.parametrize("options", [{"network": "gp"}, {"method": "bagging", "baseline": ["a"]}])
+@pytest.mark.parametrize("positive", [0, 2, 20])
+def test_few_rows_off_a_limit_failed_runs_and_missing_inputs_are_borne(positive, options):
+    x, y = table(40)
+    y = pd.DataFrame({"size": y.abs() * (y.index < positive), "hit": 1.0 * (y.index < positive)})
+    y.iloc[-1, 0] = np.nan
+    model = quick(limits=[(0, None), (0, 1)], rehearse=False, **options).fit(
+        x, y, noise=0.01 * (x[["a", "b"]] > 0.5)
+    )
+    asked = X_TEST[:20].mask(X_TEST[:20].a == X_TEST.a[0])
+    for estimate in (model.estimate(asked), model.estimate_function(asked, "size * hit")):
+        found = estimate.to_frame().select_dtypes("number").to_numpy()
+        assert np.isnan(found[0]).all()
+        assert np.all((found[1:] >= 0) & (found[1:] < 100))

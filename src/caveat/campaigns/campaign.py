@@ -102,7 +102,9 @@ class Campaign:
             if timeout is None:
                 raise CaveatError("A command needs a timeout, in seconds for one run; got none.")
         self._start = None if start is None else self._read_start(as_frame(start, "x"))
-        self._options = fit_options(self._origin, self.plan.targets, {"random_state": self.plan.seed, **(surrogate or {})})
+        self._options = fit_options(
+            self._origin, self.plan.targets, {"random_state": self.plan.seed, **(surrogate or {})}
+        )
         self._checked = False
         self._settings = {
             "campaign_format": FORMAT,

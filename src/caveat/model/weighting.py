@@ -13,12 +13,12 @@ MAX_TRIED_TARGETS = 12
 
 
 def weighted(table: Prepared) -> Prepared:
-    """A row's variance is its known one and a scatter that all rows share, or exact rows would count alone."""
+    """A row's variance is its known one plus a scatter that all share, or exact rows would count alone."""
     known, data = table.known_variance(slice(None)), table.task.data
     if known is None:
         return table
     exact = ~data.y.isnan().numpy()
-    variances, weights, found = np.ones_like(known), np.ones_like(known), []
+    variances, weights, found = np.ones_like(known), np.ones_like(known), list[tuple[float, float]]()
     for target, rows in enumerate(exact.T):
         if np.ptp(own := known[rows, target]) == 0:
             continue

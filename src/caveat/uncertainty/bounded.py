@@ -27,7 +27,7 @@ class Bounded[Values: (np.ndarray, Tensor)](StudentT[Values]):
 
     @property
     def mean(self) -> Values:
-        return self.limits.clip(super().mean)
+        return self.limits.clip(in_units(self.centre, self.log))
 
     @property
     def std(self) -> Values:

@@ -21,7 +21,8 @@ class Posterior:
 
     A variance costs the square of the rows, so it may rest on the first `variance_rows` alone. The share of
     the prior that they leave is then raised to `exponent`, which makes up for the others among the data and
-    leaves the prior far from them. `gain` multiplies each target's variances, and `variances` each row's noise.
+    leaves the prior far from them. `gain` multiplies each target's variances, and `variances`
+    each row's noise.
     """
 
     def __init__(
