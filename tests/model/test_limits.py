@@ -189,7 +189,8 @@ def test_limits_hold_on_a_log_scale_and_after_a_warm_start():
     )
     lower, upper = model.estimate(X_TEST).interval()
     assert lower.min() > 0
-    assert upper.max() == model.predict(X_TEST).max() == 50
+    assert upper.max() == model.predict(X_TEST).max() == model.overview_.held_out.truth.max() == 50
+    assert model.summary_.targets[0].coverage > 0.85
 
 
 @pytest.mark.parametrize("options", [{"limits": (None, None)}, {"calibrate": False}])

@@ -51,7 +51,7 @@ class Ranges(NamedTuple):
         given = np.array([own is not None for own in asked])
         ends[1, censored.any(axis=0) & ~given] = np.inf
         # A log scale keeps a target positive by itself.
-        ends[0, log & (ends[0] <= 0)] = -np.inf
+        ends[0, log & (ends[0] <= 0) & ~given] = -np.inf
         low, high = y == ends[:, None]
         yes_no = (low | high | np.isnan(y)).all(axis=0) & low.any(axis=0) & high.any(axis=0) & ~log
         return cls(ends, given, yes_no)

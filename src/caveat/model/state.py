@@ -159,8 +159,7 @@ class Model(Record):
 
     def in_units(self, values: np.ndarray) -> np.ndarray:
         """From the modelled scale, and within the limits."""
-        values = in_units(values, self.targets.log)
-        return values if self.limits is None else self.limits.clip(values)
+        return (in_units if self.limits is None else self.limits.in_units)(values, self.targets.log)
 
     def forecast(self, block: Block) -> Forecast:
         """Tensor code that never branches on a value, so that it also serves gradients and the ONNX graph."""

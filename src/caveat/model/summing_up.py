@@ -47,7 +47,7 @@ def sum_up(
         many = np.full(len(calibration.dof), 2**52)
         bounded = Bounded(sample.centre, sample.scale, calibration.dof, table.targets.log, many, limits)
         mean, (lower, upper) = bounded.mean, bounded.bounds(0.9)
-        truth = limits.clip(truth)
+        truth = limits.in_units(sample.truth, table.targets.log)
         covered = (lower <= truth) & (truth <= upper)
     noisy = [] if table.noise is None else compress(table.targets.names, table.noise.any(axis=0))
     return Summary(

@@ -7,7 +7,7 @@ from scipy import special
 from scipy.optimize import minimize
 from torch import Tensor
 
-from caveat._util.logarithm import library_of
+from caveat._util.logarithm import in_logs, in_units, library_of
 from caveat.io.records import Array, Record
 from caveat.uncertainty.scale import matching_factor
 from caveat.uncertainty.student_t import constant_like, student_log_density
@@ -53,6 +53,11 @@ class Limits(Record):
 
     def clip[Values: (np.ndarray, Tensor)](self, values: Values) -> Values:
         return clipped(values, *(constant_like(values, end) for end in self.ends))
+
+    def in_units(self, values: np.ndarray, log: np.ndarray) -> np.ndarray:
+        """From the modelled scale. A value on a limit comes back as that limit, with no round-off."""
+        (low, high), inside = in_logs(self.ends, log), self.clip(in_units(values, log))
+        return np.where(values <= low, self.ends[0], np.where(values >= high, self.ends[1], inside))
 
     def expected[Values: (np.ndarray, Tensor)](
         self, predicted: Values, doubt: Values | float = 0.0
