@@ -85,8 +85,9 @@ def _regress(
     signal = (residual.square().sum(dim=0) / noise[0] + coefficients.square().sum(dim=0)) / len(y)
 
     errors = torch.empty_like(y)
-    for members in groups_by_size(groups):
-        errors[members] = _without_group(features[members], residual[members])
+    for alike in groups_by_size(groups):
+        for members in alike.split(max(CANDIDATES // alike.shape[1], 1)):
+            errors[members] = _without_group(features[members], residual[members])
     leverage = features.norm(dim=1).square().clamp(max=1 - 1e-12)
     weights = torch.linalg.solve_triangular(factor.T, coefficients, upper=True)
     values = factor @ coefficients + kernel.noise * weights

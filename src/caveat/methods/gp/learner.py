@@ -20,6 +20,8 @@ MAX_STORED_ROWS = 8000
 """Of all kernels together."""
 MAX_ROWS = 16_000
 """That the inducing points of all kernels are fitted to, if the held-out rows are not more."""
+MAX_NOISELESS_ROWS, NOISELESS = 50_000, 1e-8
+"""The same where the noise is under this share of the signal. No other kind would make better use of them."""
 FOLDS_ANSWER_UP_TO, FEWER_MEMBERS = 128, 3
 """With more rows, only so many kernels answer. That costs less, and still shows how unsure the kernel is."""
 STRAYED = 4.0
@@ -99,16 +101,12 @@ class GaussianProcessLearner:
         gains = torch.ones(data.y.shape[1], dtype=torch.float64)
         for kernel, rows in enumerate(self.selection.rows):
             wanted, own = np.isin(rows, asked), self.selection.kernel_of == kernel
-            rows = rows[wanted | (np.cumsum(~wanted) <= MAX_ROWS / count - wanted.sum())]
+            covariance = Kernel(self.hyperparameters[kernel])
+            most = (MAX_NOISELESS_ROWS if covariance.noise < NOISELESS else MAX_ROWS) / count
+            rows = rows[wanted | (np.cumsum(~wanted) <= most - wanted.sum())]
             x, y = self.selection.table(kernel, rows)
             groups, limit = torch.from_numpy(self.task.folds.groups[rows]), MAX_STORED_ROWS // count
-            found = condense(
-                Kernel(self.hyperparameters[kernel]),
-                x[:, self.columns],
-                y,
-                groups,
-                min(limit, INDUCING_POINTS),
-            )
+            found = condense(covariance, x[:, self.columns], y, groups, min(limit, INDUCING_POINTS))
             points.append(rows[found.rows.numpy()])
             values.append(y.new_full((len(found.rows), len(own)), torch.nan))
             values[-1][:, own], gains[own] = found.y, found.gain

@@ -52,9 +52,8 @@ def screen(x: Tensor, y: Tensor) -> Tensor:
 
 def strongest(x: Tensor, y: Tensor, count: int) -> Tensor:
     """Whether each input is among the `count` with the largest effects of their own."""
-    effects = (_polynomials(x).permute(1, 2, 0) @ (y - y.mean(dim=0))).square().sum(dim=2) @ TERM_WEIGHTS[
-        :, 0
-    ]
+    by_term = (_polynomials(x).permute(1, 2, 0) @ (y - y.mean(dim=0))).square().sum(dim=2)
+    effects = by_term @ TERM_WEIGHTS[:, 0]
     return effects.argsort(descending=True).argsort() < count
 
 
