@@ -321,3 +321,11 @@ def test_the_transformer_is_a_choice_of_the_same_commands(run, tmp_path, monkeyp
     pd.read_csv(tmp_path / "new.csv", index_col=0).assign(delta=1e-3).to_csv(tmp_path / "new.csv")
     assert "got delta" in run("aperture", "predict", file, tmp_path / "new.csv", *options)[2]
     assert (found[0].da_pred > 1.5 * found[1].da_pred).all()
+
+
+def test_tunes_that_were_scanned_together_vouch_for_none_apart():
+    rays = scanned(60).pipe(lambda rays: rays.assign(qy=rays.qx + 0.02))
+    model = ApertureModel.fit(rays, steps=5, progress=False)
+    surface = model.predict(pd.DataFrame({"qx": 4.3, "qy": [4.32, 4.35], "current": 0, "seed": 1}), 100)
+    assert list(surface.trust[:, 0]) == ["trusted", "unreliable"]
+    assert surface.trust_reason[1, 0].startswith("qx and qy always moved together in training")

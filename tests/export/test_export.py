@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from exported import as_matrix, assert_same, plain, questions, rich, scan
+from exported import as_matrix, assert_same, plain, questions, related, rich, scan
 from places import ROOT
 from problems import default, table
 from torch import nn
@@ -239,3 +239,15 @@ def test_the_python_in_the_manual_runs(tmp_path, monkeypatch):
     # The page's function is sin(4 a) b, at a = b = 0.5.
     np.testing.assert_allclose(names["mean"][0], np.sin(2) / 2, atol=0.01)
     np.testing.assert_allclose(names["x"].grad, [[2 * np.cos(2), np.sin(2)]], atol=0.05)
+
+
+def test_the_graph_knows_the_design_s_relations_and_where_the_noise_is(tmp_path):
+    model, x = related()
+    model.export(tmp_path / "related.onnx")
+    asked = questions(x)
+    estimate = model.estimate(asked)
+    assert_same(answer(tmp_path / "related.onnx", as_matrix(asked)), estimate)
+    for cause in ("lay on one curve", "were always equal"):
+        assert cause in "\n".join(estimate.trust_reason)
+    trusted = estimate.trust == "trusted"
+    assert estimate.std[trusted & (asked.c > 0.8)].min() > estimate.std[trusted & (asked.c < 0.6)].mean()

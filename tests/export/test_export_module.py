@@ -6,13 +6,13 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from exported import as_matrix, assert_same, plain, questions, rich, scan
+from exported import as_matrix, assert_same, plain, questions, related, rich, scan
 from problems import quick, table
 
 from caveat import CaveatError, CaveatWarning
 
 
-@pytest.mark.parametrize("case", [rich, scan, plain])
+@pytest.mark.parametrize("case", [rich, scan, plain, related])
 def test_the_module_gives_the_estimate(case):
     model, x = case()
     asked = questions(x)
@@ -20,7 +20,7 @@ def test_the_module_gives_the_estimate(case):
     assert_same([field.numpy() for field in answer], model.estimate(asked, "80%", 0.7), 0.7)
 
 
-@pytest.mark.parametrize("case", [rich, scan, plain])
+@pytest.mark.parametrize("case", [rich, scan, plain, related])
 def test_gradients_match_finite_differences_inside_the_data_and_outside(case):
     model, x = case()
     module, rng = model.to_torch(), np.random.default_rng(0)

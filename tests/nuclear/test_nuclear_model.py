@@ -239,3 +239,15 @@ def test_other_models_are_refused(tmp_path):
     )
     with pytest.raises(CaveatError, match="from N and Z; got y from x"):
         MassModel.load(tmp_path / "m")
+
+
+def test_trusted_nuclei_that_were_first_measured_later_are_covered(data_dir):
+    old, new = (
+        read_masses(data_dir / "nuclear" / name).query("origin == 'measured'")
+        for name in ("mass.mas12", "mass_1.mas20.txt")
+    )
+    new = new[np.isnan(tabulated(old, new)) & (new.N >= 8) & (new.Z >= 8)]
+    estimate = MassModel.fit(old, random_state=0, progress=False).estimate(new)
+    (lower, upper), trusted = estimate.interval(), estimate.trust == "trusted"
+    assert trusted.sum() > 20
+    assert ((lower <= new.binding_energy) & (new.binding_energy <= upper))[trusted].mean() > 0.85

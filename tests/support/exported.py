@@ -48,7 +48,7 @@ def plain():
 def related():
     """Two inputs on a circle and two that are equal, with noise that jumps along a fifth."""
     x, y = table(150)
-    y += 0.5 * (x.c > 0.7) * np.random.default_rng(1).standard_normal(150)
+    y += 4 * (x.c > 0.7) * np.random.default_rng(1).standard_normal(150)
     x = x.assign(a=np.cos(6 * x.a), sine=np.sin(6 * x.a), twin=x.b)
     return quick(network="mlp").fit(x, y), x
 
