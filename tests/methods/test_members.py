@@ -10,10 +10,10 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, Matern
 
 from caveat.io.progress import ignore
-from caveat.methods.blend import choose_weights
+from caveat.methods.blend import choose_weights, needed_kinds
 from caveat.methods.gp.kernel import Kernel
-from caveat.methods.gp.likelihood import likelihood_surrogate
-from caveat.methods.gp.network import Posterior
+from caveat.methods.gp.likelihood import Sample, cost_and_gradient
+from caveat.methods.gp.posterior import Posterior
 from caveat.methods.mlp.network import Perceptrons
 from caveat.methods.small.levenberg import fit_weights
 from caveat.methods.small.network import Layout, SmallNetworks
@@ -70,13 +70,13 @@ def test_the_evidence_gradient_agrees_with_finite_differences():
         covariance = kernel(X[used], X[used])[0] + kernel.noise * torch.eye(len(y))
         return (torch.logdet(covariance) + len(y) * torch.log(y @ torch.linalg.solve(covariance, y))) / 2
 
-    settings = SETTINGS.clone().requires_grad_()
-    likelihood_surrogate(Kernel(settings), X, Y[None], used[None]).backward()
+    cost, gradient = cost_and_gradient(Kernel(SETTINGS), Sample(X[None], Y[None], used[None]))
+    assert float(cost) == pytest.approx(float(negative_log_likelihood(SETTINGS)) - 16 * np.log(32))
     steps = 1e-6 * torch.eye(9, dtype=torch.float64)
     expected = [
         (negative_log_likelihood(SETTINGS + h) - negative_log_likelihood(SETTINGS - h)) / 2e-6 for h in steps
     ]
-    np.testing.assert_allclose(settings.grad[0], expected, rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(gradient[0], expected, rtol=1e-4, atol=1e-5)
 
 
 def test_the_small_networks_jacobian_agrees_with_automatic_differentiation():
@@ -182,6 +182,13 @@ def test_blend_weights_minimise_the_error():
         constraints=sum_to_one,
     )
     assert choose_weights(errors, np.arange(4000), rng)[0][:, 0] == pytest.approx(best.x, abs=0.01)
+
+
+def test_a_kind_is_needed_if_it_lowers_the_error_of_any_target():
+    shared, *own = np.random.default_rng(0).standard_normal((4, 4000, 2))
+    errors = shared + np.array(own) * np.array([[0.1, 2], [0.15, 2], [1, 0.1]])[:, None]
+    assert needed_kinds(errors) == [0, 2]
+    assert needed_kinds(errors[..., :1]) == [0]
 
 
 def test_a_rows_own_error_plays_no_part_in_the_weights_that_judge_it():

@@ -147,9 +147,21 @@ class InputEncoder(Record):
             )
         return encoder
 
+    def without_logs(self, cells: Cells) -> Self:
+        """For the same `cells` that it was fitted to."""
+        values = with_features(cells, self.features)
+        centre, std = np.array([mean_and_spread(values[name].numpy()) for name in self.scaled]).T.copy()
+        return self.model_copy(update={"centre": centre, "std": std, "log_floor": 0 * self.log_floor})
+
     @property
     def width(self) -> int:
         return len(self.scaled) + sum(map(len, self.columns.categories.values()))
+
+    @property
+    def origins(self) -> Tensor:
+        """Where each encoded column has its input's zero; NaN for a logarithm or a category."""
+        origins = np.where(self.log_floor > 0, np.nan, -self.centre / self.std)
+        return torch.from_numpy(np.pad(origins, (0, self.width - len(origins)), constant_values=np.nan))
 
     def encode(self, cells: Cells) -> Tensor:
         """(rows, width), NaN where an input is missing or a feature is not finite."""

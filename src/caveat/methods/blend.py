@@ -10,6 +10,8 @@ from caveat.uncertainty.prediction import Prediction
 
 DRAWS = 12
 MIN_WEIGHT = 0.04
+LEAST_GAIN = 0.03
+"""The share of a blend's squared error that a kind must remove to be worth its cost."""
 
 
 def blend(predictions: list[Pooled], weights: Tensor) -> Prediction:
@@ -49,6 +51,30 @@ def choose_weights(
     used = weights >= MIN_WEIGHT
     weights, by_row = weights * used, (by_row + 1e-12) * used[:, None]
     return weights / weights.sum(axis=0), by_row / by_row.sum(axis=0)
+
+
+def needed_kinds(errors: np.ndarray) -> list[int]:
+    """Those left when kinds are dropped, one by one, that add little to the blend on every target."""
+    errors, kept = np.nan_to_num(errors), list(range(len(errors)))
+
+    def squares(kinds: list[int]) -> np.ndarray:
+        return np.array([blended_squares(target) for target in np.moveaxis(errors[kinds], 2, 0)]) + 1e-300
+
+    whole = squares(kept)
+    while len(kept) > 1:
+        rest = min(
+            ([each for each in kept if each != kind] for kind in kept),
+            key=lambda rest: max(squares(rest) / whole),
+        )
+        if max(squares(rest) / whole) > 1 + LEAST_GAIN:
+            break
+        kept = rest
+    return kept
+
+
+def blended_squares(errors: np.ndarray) -> float:
+    """The sum of squares of the best blend of one target's `errors`, (kinds, rows)."""
+    return float(np.square(_best_weights(errors) @ errors).sum())
 
 
 def _best_weights(errors: np.ndarray) -> np.ndarray:

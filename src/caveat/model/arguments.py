@@ -8,7 +8,7 @@ import pandas as pd
 
 from caveat._util.rows import distinct_rows
 from caveat.errors import CaveatError
-from caveat.io.frames import as_frame, has_names, refuse_cells, to_labels, to_numbers
+from caveat.io.frames import as_frame, detached, has_names, refuse_cells, to_labels, to_numbers
 
 MAX_ROWS = 100_000_000
 
@@ -22,12 +22,13 @@ class FitArguments:
     representative: Any
     named: bool
     flat: bool
+    noise: Any
 
     @classmethod
-    def of(cls, X: Any, y: Any, groups: Any, censored: Any, representative: Any) -> Self:
+    def of(cls, X: Any, y: Any, groups: Any, censored: Any, representative: Any, noise: Any = None) -> Self:
         if y is None:
             raise CaveatError("Surrogate requires y to be passed, but the target y is None.")
-        frame, y = as_frame(X, "x"), y if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(y)
+        frame, y = as_frame(X, "x"), y if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(detached(y))
         flat = y.ndim == 1
         outputs = as_frame(_named_column(y, "y") if flat else y, "y")
         if len(frame) != len(outputs):
@@ -42,7 +43,7 @@ class FitArguments:
                 raise CaveatError(
                     f"groups needs a label for each of the {len(frame)} rows; got {len(groups)}."
                 )
-        return cls(frame, outputs, groups, censored, representative, has_names(X), flat)
+        return cls(frame, outputs, groups, censored, representative, has_names(X), flat, noise)
 
 
 def _named_column(values: Any, default: str) -> pd.DataFrame:

@@ -6,11 +6,12 @@ from dataclasses import replace
 import torch
 
 from caveat.encoding.inputs import Cells, InputEncoder
+from caveat.encoding.limits import Ranges
 from caveat.encoding.targets import TargetEncoder
 from caveat.errors import CaveatWarning
-from caveat.methods.gp.target_transform import settle_transforms
 from caveat.model.preparation import Prepared, plan_task
 from caveat.model.recoding import Recoding
+from caveat.model.scales import choose_logs
 from caveat.model.simulated import digest, row_keys
 from caveat.model.state import Model
 from caveat.options import Options, for_each_target
@@ -24,12 +25,16 @@ def warm_started(table: Prepared, previous: Model, options: Options) -> Prepared
         warnings.warn(message, CaveatWarning, stacklevel=3)
         return table
     targets, data, groups = table.targets, table.task.data, table.task.folds.groups
-    if previous.targets.names == targets.names and not targets.baseline:
+    same = previous.targets.names == targets.names and not targets.baseline
+    if same and (previous.targets.log != targets.log).any():
         asked = for_each_target(options.log_target, targets.names, "log_target")
-        log = settle_transforms(previous.targets.log, targets.log, asked, data.x, table.y, groups)
+        log = choose_logs(asked, data.x, data.origins, table.y, groups, previous.targets.log)
         if log != list(targets.log):
-            targets = TargetEncoder.fit(targets.names, table.y, data.x.numpy(), table.terms, [], log)
+            targets = TargetEncoder.fit(targets.names, table.y, table.terms, [], log)
             data = replace(data, y=torch.from_numpy(targets.encode(table.y, table.terms)))
+            limits, censored = options.limits_of(targets.names), data.censored.numpy()
+            ranges = Ranges.of(limits, data.x.numpy(), table.y, censored, table.designs, targets.log)
+            table = replace(table, ranges=ranges)
     task = plan_task(data, table.designs, groups, table.samples, previous.simulated.seed)
     if previous.simulated.keeps_its_folds(task.folds):
         task = replace(task, previous=_carried_over(previous, table.inputs, targets))
