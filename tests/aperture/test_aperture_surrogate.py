@@ -17,6 +17,7 @@ from caveat.aperture.surrogate import survival
 from caveat.aperture.surrogate.emittance import emittance_factor
 from caveat.aperture.surrogate.hazard import CELLS, Hazards, ranked_probability_loss
 from caveat.aperture.surrogate.scaling import ScalingLaw
+from caveat.aperture.surrogate.storage import APERTURE_FILE
 from caveat.training.body import point_estimates
 
 ANGLES, TURNS = np.linspace(0.2, 1.4, 4), [30, 100, 300, 1000]
@@ -73,11 +74,18 @@ def test_the_scaling_law_leads_a_decade_on_and_no_further(model, new):
     assert (surface.mean.std[:, 1] > surface.mean.std[:, 0]).all()
 
 
-def test_a_file_of_a_released_format_still_gives_its_answers():
-    path = STORED / "aperture-model-1.caveat"
+@pytest.mark.parametrize("version", range(1, APERTURE_FILE.version + 1))
+def test_a_file_of_each_format_still_gives_its_answers(version):
+    path = STORED / f"aperture-model-{version}.caveat"
     expected = pd.read_csv(path.with_suffix(".csv"))
-    found = ApertureModel.load(path).predict(expected.iloc[::2, :5], [100, 5000]).to_frame()
-    pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, rtol=1e-3)
+    found = ApertureModel.load(path).predict(expected.iloc[::2, :5], [100, 5000]).to_frame()[expected.columns]
+    bars = expected.filter(regex="_(std|lower|upper)$").columns
+    pd.testing.assert_frame_equal(
+        found.drop(columns=bars), expected.drop(columns=bars), check_dtype=False, rtol=1e-3
+    )
+    # The last setting is outside the data, where today's formula holds.
+    pd.testing.assert_frame_equal(found[bars][:-2], expected[bars][:-2], rtol=1e-3)
+    assert (found.da_mean_std > 0.9 * expected.da_mean_std).all()
 
 
 def test_the_law_recovers_its_own_curves():

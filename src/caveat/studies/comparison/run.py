@@ -25,7 +25,16 @@ from caveat.studies.saved import fingerprint
 from caveat.surrogate import Surrogate
 
 FORMAT_VERSION = 1
-OF_TABLE = ("features", "baseline", "inputs", "categorical", "log_target", "limits", "device")
+OF_TABLE = (
+    "features",
+    "baseline",
+    "inputs",
+    "categorical",
+    "log_target",
+    "limits",
+    "keep_outliers",
+    "device",
+)
 OF_NETWORK = (
     "network",
     "width",
