@@ -73,6 +73,8 @@ def test_a_scan_is_not_taken_for_an_id():
         (lambda x, noise: np.exp(2 * x[:, 0] + x[:, 1] + 0.1 * noise), True),
         (lambda x, noise: 10 + 2 * x[:, 0] + 0.3 * noise, False),
         (lambda x, noise: x[:, 0] ** 2, False),
+        (lambda x, noise: np.where(x[:, 0] < -1, 1e-16 * np.abs(noise), 2 + x[:, 0]), False),
+        (lambda x, noise: np.exp(30 * x[:, 0]), True),
         (lambda x, noise: np.exp(3 * x[:, 0]) - 0.5, False),
     ],
 )

@@ -13,7 +13,7 @@ COARSE_LEVELS = 4
 
 def wants_log(x: np.ndarray, y: np.ndarray) -> bool:
     """Compares how well a quadratic in the standardised inputs `x` predicts `y` and its logarithm."""
-    if y.min() <= 0 or y.max() < 1.2 * y.min():
+    if not allows_log(y):
         return False
     sample = np.random.default_rng(0).permutation(len(y))[:SAMPLE_ROWS]
     x, y = x[sample], y[sample] / y.max()
@@ -28,6 +28,13 @@ def wants_log(x: np.ndarray, y: np.ndarray) -> bool:
     undone = y * np.expm1(-logarithmic.clip(-50, 50))
     no_less_accurate = np.abs(undone).mean() < 1.1 * np.abs(plain).mean()
     return bool(gain > MIN_GAIN and (no_less_accurate or spans_decades(y)))
+
+
+def allows_log(y: np.ndarray) -> bool:
+    """Whether a target varies enough for its scale to matter, and has no zeros, even as round-off."""
+    zeros = y < 1e-13 * y.max()
+    rounded = 0 < zeros.mean() < 0.5 and y[~zeros].min() > 1e-6 * y.max()
+    return bool(y.min() > 0 and y.max() >= 1.2 * y.min() and not rounded)
 
 
 def spans_decades(y: np.ndarray, decades: int = 3) -> bool:

@@ -8,6 +8,9 @@ from torch import Tensor
 
 from caveat.methods.blend import blended_squares
 
+FEWEST_FOR_GAIN = 200
+"""Held-out rows. Fewer cannot tell a small gain from a large one."""
+
 
 class Outrun(Exception):
     """Raised by a learner that gives up. It may carry its training curve so far."""
@@ -41,7 +44,7 @@ class Race:
         """The share of the rivals' blended squared error that one target's `error`, (rows,), would remove."""
         known = ~error.isnan()
         # The nodes of a grid do not show what a kind is worth between them.
-        if not self.errors or self.between_levels or known.sum() <= len(self.errors):
+        if not self.errors or self.between_levels or known.sum() < FEWEST_FOR_GAIN:
             return 1.0
         errors = (
             torch.stack([*(rival[rows, target] for rival in self.errors), error])[:, known].double().numpy()

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from caveat._util.rows import distinct_rows
 from caveat.encoding.inputs import Cells, InputEncoder
-from caveat.encoding.log_scale import spans_decades, wants_log
+from caveat.encoding.log_scale import allows_log, spans_decades, wants_log
 from caveat.methods.gp.trial import prefers_log, trial_rows, try_scales
 
 MAX_TRIED_TARGETS = 12
@@ -39,7 +39,7 @@ def choose_input_scales(
 
 
 def _open_scales(values: np.ndarray, asked: bool | None) -> list[bool]:
-    if values.min() <= 0 or asked is False:
+    if asked is False or not allows_log(values):
         return [False]
     return [True] if asked or spans_decades(values) else [False, True]
 

@@ -16,6 +16,7 @@ CANDIDATES = 2000
 NEGLIGIBLE = 1e-3
 """No point is added where the others leave less than this share of the noise's variance unexplained."""
 ROWS_AT_ONCE = 256
+FOLDS = 8
 
 
 class Condensed(NamedTuple):
@@ -43,21 +44,21 @@ class Regression(NamedTuple):
 def condense(kernel: Kernel, x: Tensor, y: Tensor, groups: Tensor, limit: int) -> Condensed:
     """For a kernel of one member, and rows in random order. Up to `limit` rows, the mean is exact."""
     noise, points = float(kernel.noise), kernel.embed(x[:CANDIDATES])
-    covariance = kernel.between(points, points)[0].numpy()
-    # Each next pivot is the row of which those before it tell least. The targets have no say.
-    factor, pivots, rank, _ = dpstrf(covariance.T, tol=max(NEGLIGIBLE * noise, 1e-14), lower=1, overwrite_a=1)
-    rows = torch.from_numpy(pivots).long() - 1
+    covariance = kernel.between(points, points)[0]
+    rows, factor = _pivots(covariance.clone(), max(NEGLIGIBLE * noise, 1e-14))
     if len(x) <= limit:
         exact = Posterior(kernel, x, y)
         mean, _, variance = exact.leave_out(groups)
         signal = exact.signal[0, 0]
         fit = Regression(y[rows], signal, mean[0], variance[0].sum(dim=1) / (signal.sum() + 1e-300))
     else:
-        rows = rows[: min(rank, limit)]
-        fit = _regress(kernel, x, y, groups, rows, torch.from_numpy(factor[: len(rows), : len(rows)]).tril())
+        rows = rows[: min(len(factor), limit)]
+        fit = _regress(kernel, x, y, groups, rows, factor[: len(rows), : len(rows)])
 
     prior = kernel.embed(x).variance[0]
-    shares = (_variance_from(kernel, x, groups, rows[:VARIANCE_ROWS]) / prior).clamp(LEAST_SHARE, 1)
+    count = min(len(rows), VARIANCE_ROWS)
+    enough = float(factor.diagonal()[:count][-1] ** 2 / 4)
+    shares = (_held_out_variance(kernel, x, groups, covariance, count, enough) / prior).clamp(LEAST_SHARE, 1)
     wanted = (fit.variance / prior).clamp(LEAST_SHARE, 1)
     exponent = float((wanted.log().mean() / (shares.log().mean() - 1e-9)).clamp(1, 3))
     variance = (prior * shares**exponent)[:, None] * fit.signal
@@ -106,17 +107,28 @@ def _without_group(features: Tensor, residual: Tensor) -> Tensor:
     )
 
 
-def _variance_from(kernel: Kernel, x: Tensor, groups: Tensor, rows: Tensor) -> Tensor:
-    """At each row of `x`, given those of `rows` that are not in its group; in units of the signal."""
-    given = Posterior(kernel, x[rows], x.new_ones(len(rows), 1))
-    variance = given.predict(x).variance[0, :, 0] / given.signal.flatten()
-    precision = torch.cholesky_inverse(given.factor)[0]
-    for group in groups[rows].unique():
-        inside, asked = groups[rows] == group, groups == group
-        if asked.sum() == 1:
-            variance[asked] = 1 / precision[inside, inside] - kernel.noise[0]
-            continue
-        weights = torch.cholesky_solve(kernel(given.x, x[asked]), given.factor)[0, inside]
-        lost = torch.linalg.solve_ex(precision[inside][:, inside], weights).result
-        variance[asked] += (weights * lost).sum(dim=0)
+def _held_out_variance(
+    kernel: Kernel, x: Tensor, groups: Tensor, covariance: Tensor, count: int, tolerance: float
+) -> Tensor:
+    """At each row, in units of the signal, given `count` points that were picked without its fold.
+
+    A new row had no chance to be picked, so a row that had would not show what variance it gets.
+    """
+    variance, folds = kernel.embed(x).variance[0].clone(), groups.unique(return_inverse=True)[1] % FOLDS
+    for fold in folds.unique():
+        if len(others := (folds[: len(covariance)] != fold).nonzero()[:, 0]):
+            rows = others[_pivots(covariance[others[:, None], others], tolerance)[0][:count]]
+            given = Posterior(kernel, x[rows], x.new_ones(len(rows), 1))
+            variance[folds == fold] = (
+                given.predict(x[folds == fold]).variance.flatten() / given.signal.flatten()
+            )
     return variance
+
+
+def _pivots(covariance: Tensor, tolerance: float) -> tuple[Tensor, Tensor]:
+    """An order in which each row is the one of which those before it tell least, and its Cholesky factor.
+
+    Both hold only until no variance is above `tolerance`. Overwrites `covariance`.
+    """
+    factor, pivots, rank, _ = dpstrf(covariance.numpy().T, tol=tolerance, lower=1, overwrite_a=1)
+    return torch.from_numpy(pivots).long() - 1, torch.from_numpy(factor[:rank, :rank]).tril()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from caveat._util.rows import first_rows
-from caveat.encoding.log_scale import COARSE_LEVELS, spans_decades
+from caveat.encoding.log_scale import COARSE_LEVELS, allows_log, spans_decades
 from caveat.methods.gp.families import Start, logarithmic_warps, mixed_families
 from caveat.methods.gp.kernel import Kernel, to_unit
 from caveat.methods.gp.likelihood import Sample
@@ -42,12 +42,7 @@ class Scores(NamedTuple):
 def prefers_log(x: Tensor, origins: Tensor | None, y: np.ndarray, groups: np.ndarray, presumed: bool) -> bool:
     """`presumed` stands unless the trial is clearly against it. `y` is NaN where it is not known."""
     known, rows = y[np.isfinite(y)], trial_rows(y, groups)
-    if (
-        not len(rows)
-        or known.min() <= 0
-        or known.max() < 1.2 * known.min()
-        or (presumed and spans_decades(known))
-    ):
+    if not len(rows) or not allows_log(known) or (presumed and spans_decades(known)):
         return presumed
     plain, log = try_scales(x[rows], origins, y[rows], [False, True])
     margin = COARSE_MARGIN if all(len(each.unique()) <= COARSE_LEVELS for each in x[rows].T) else MARGIN
