@@ -1,23 +1,22 @@
 """A fit from end to end: survey the inputs, train, calibrate, rehearse, and sum up."""
 
-from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from caveat.domain.anchors import Anchors
 from caveat.domain.failures import FailureRegion, find_failure_regions
 from caveat.domain.survey import Survey
 from caveat.encoding.targets import baseline_leverage
 from caveat.io.progress import stage
 from caveat.methods.default import choose_learners
-from caveat.methods.learner import Learner
 from caveat.methods.published.architecture import gradient_settings
 from caveat.methods.stack import Stack
 from caveat.model.calibrating import calibrate
 from caveat.model.importance import measure_importance
 from caveat.model.learners import published_learner
-from caveat.model.preparation import Prepared, plan_task
+from caveat.model.preparation import Prepared
 from caveat.model.rehearsal import Rehearsal
 from caveat.model.remoteness import covariates
 from caveat.model.state import HeldOutSample, Model, NewConfigurations
@@ -33,58 +32,24 @@ MAX_SAMPLE_ROWS = 2000
 
 
 def fit_model(table: Prepared, options: Options, module: nn.Module | None) -> Model:
-    task, inputs, source = table.task, table.inputs, table.source
-    detect = source.groups is None and not options.trained
-    survey = Survey(
-        task.data.x, inputs, table.cells, table.designs, task.folds.groups, detect, task.rng(Stream.DOMAIN)
-    )
+    table, survey = _survey(table, options)
+    table, stack = _train(table, survey, options, module)
 
-    if survey.fold_groups is not None:
-        table = replace(
-            table,
-            task=plan_task(task.data, table.designs, survey.fold_groups, table.samples, task.folds.seed),
-        )
-    learners: list[Learner] = []
-    if not options.blended:
-        table, published = published_learner(table, options, module)
-        learners.append(published)
-    task, probes = table.task, survey.probes()
-    rng, rows = task.rng(Stream.CALIBRATION), task.folds.rows
-
-    learners = learners or choose_learners(task, options.network, gradient_settings(options), len(probes) > 0)
-    with stage("Training", options.progress) as advance, torch.enable_grad():
-        stack = Stack.train(task, learners, probes, advance)
-    importance = measure_importance(stack.ensemble.mean, inputs, table.cells, rng)
+    rng = table.task.rng(Stream.CALIBRATION)
+    importance = measure_importance(stack.ensemble.mean, table.inputs, table.cells, rng)
     anchors, anchor_rows = survey.weighted_anchors(importance)
-
-    points, groups = survey.points[rows], task.folds.groups
-    distance = anchors.distance(points, groups[rows, None] == groups[anchor_rows])
-    held_out = _held_out(table, stack, covariates(points, anchors, distance))
+    held_out = _held_out(table, stack, survey.points, anchors, anchor_rows)
     calibration, limits, scales, piled = calibrate(table, held_out, stack.ensemble.weights, options, rng)
 
-    rehearsal, configurations = (
-        Rehearsal(table, stack, survey, calibration, anchors, anchor_rows, piled),
-        None,
-    )
-    if options.rehearses:
-        with stage("Rehearsing extrapolation", options.progress) as advance, torch.enable_grad():
-            rehearsal.cut_edges(advance)
-    seen = survey.seen_configurations() if options.calibrate else None
-    if survey.clusters is not None and (seen or options.rehearses):
-        with stage("Rehearsing new clusters", options.progress) as advance, torch.enable_grad():
-            scene = rehearsal.cut_clusters(survey.clusters, advance)
-        if seen:
-            extra = least_rate(scene, np.ones(len(scene.error)), calibration.dof)
-            configurations = NewConfigurations(seen=seen, extra=np.nan_to_num(extra, nan=1.0))
-        elif not survey.configuration and scene.reach.any():
-            rehearsal.scenes.append(scene)
+    rehearsal = Rehearsal(table, stack, survey, calibration, anchors, anchor_rows, piled)
+    configurations = _rehearse(rehearsal, survey, options)
 
     sample, failures = _in_target_units(table, held_out, scales, limits), _failure_regions(table, survey)
     return Model(
-        columns=list(source.frame),
-        named=source.named,
-        flat=source.flat,
-        inputs=inputs,
+        columns=list(table.source.frame),
+        named=table.source.named,
+        flat=table.source.flat,
+        inputs=table.inputs,
         targets=table.targets,
         ensemble=stack.ensemble,
         domain=survey.domain,
@@ -103,6 +68,53 @@ def fit_model(table: Prepared, options: Options, module: nn.Module | None) -> Mo
     )
 
 
+def _survey(table: Prepared, options: Options) -> tuple[Prepared, Survey]:
+    """Also gives the table again, with folds that keep any clusters or paths whole."""
+    task, detect = table.task, table.source.groups is None and not options.trained
+    survey = Survey(
+        task.data.x,
+        table.inputs,
+        table.cells,
+        table.designs,
+        task.folds.groups,
+        detect,
+        task.rng(Stream.DOMAIN),
+    )
+    return table if survey.fold_groups is None else table.regrouped(survey.fold_groups), survey
+
+
+def _train(
+    table: Prepared, survey: Survey, options: Options, module: nn.Module | None
+) -> tuple[Prepared, Stack]:
+    """Also gives the table again, as a published method holds out rows of its own choice."""
+    probes = survey.probes()
+    if options.blended:
+        learners = choose_learners(table.task, options.network, gradient_settings(options), len(probes) > 0)
+    else:
+        table, published = published_learner(table, options, module)
+        learners = [published]
+    with stage("Training", options.progress) as advance, torch.enable_grad():
+        return table, Stack.train(table.task, learners, probes, advance)
+
+
+def _rehearse(rehearsal: Rehearsal, survey: Survey, options: Options) -> NewConfigurations | None:
+    """Fills the `rehearsal` with scenes. Where rows share configurations, gives what a new one costs."""
+    if options.rehearses:
+        with stage("Rehearsing extrapolation", options.progress) as advance, torch.enable_grad():
+            rehearsal.cut_edges(advance)
+    seen = survey.seen_configurations() if options.calibrate else None
+    if survey.clusters is None or not (seen or options.rehearses):
+        return None
+    with stage("Rehearsing new clusters", options.progress) as advance, torch.enable_grad():
+        scene = rehearsal.cut_clusters(survey.clusters, advance)
+    if seen:
+        extra = least_rate(scene, np.ones(len(scene.error)), rehearsal.calibration.dof)
+        return NewConfigurations(seen=seen, extra=np.nan_to_num(extra, nan=1.0))
+    if not survey.configuration and scene.reach.any():
+        rehearsal.scenes.append(scene)
+    return None
+
+
 def _failure_regions(table: Prepared, survey: Survey) -> list[FailureRegion]:
     """A lower bound is no result either."""
     lacking = ~np.isfinite(table.y) | table.task.data.censored.numpy()
@@ -113,8 +125,11 @@ def _failure_regions(table: Prepared, survey: Survey) -> list[FailureRegion]:
     return find_failure_regions(np.vstack([survey.points, failed]), lacking, table.task.rng(Stream.FAILURES))
 
 
-def _held_out(table: Prepared, stack: Stack, covariates: Tensor) -> HeldOut:
-    rows, data = table.task.folds.rows, table.task.data
+def _held_out(
+    table: Prepared, stack: Stack, points: Tensor, anchors: Anchors, anchor_rows: np.ndarray
+) -> HeldOut:
+    rows, groups, data = table.task.folds.rows, table.task.folds.groups, table.task.data
+    distance = anchors.distance(points[rows], groups[rows, None] == groups[anchor_rows])
     # The baseline was fitted with each row in.
     flattered = 1 - baseline_leverage(table.terms, rows)[:, None]
     return HeldOut(
@@ -122,8 +137,8 @@ def _held_out(table: Prepared, stack: Stack, covariates: Tensor) -> HeldOut:
         censored=data.censored[rows].numpy(),
         prediction=stack.held_out,
         finite_ensemble=stack.finite_ensemble.numpy(),
-        groups=table.task.folds.groups[rows],
-        covariates=covariates.numpy(),
+        groups=groups[rows],
+        covariates=covariates(points[rows], anchors, distance).numpy(),
         representative=table.samples[rows],
     )
 

@@ -1,6 +1,6 @@
 """From the user's tables to a training task: checks, encodings, groups and folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -40,17 +40,20 @@ ENCODED_AT_ONCE = 100_000
 
 @dataclass(frozen=True)
 class Prepared:
-    """The rows that have a target."""
+    """A checked and encoded table. Its arrays are of the rows that have a target."""
 
     source: FitArguments
     cells: Cells
     inputs: InputEncoder
     targets: TargetEncoder
     y: np.ndarray
+    """In the user's units."""
     terms: np.ndarray
+    """Of the baseline."""
     rows: np.ndarray
     """Their positions in the user's table."""
     designs: np.ndarray
+    """Rows with equal inputs have the same number here."""
     task: Task
     samples: np.ndarray
     """(rows, samples): whether each is part of a random sample of the rows that will be asked about."""
@@ -145,6 +148,11 @@ class Prepared:
             ranges,
             noise,
         )
+
+    def regrouped(self, groups: np.ndarray) -> Self:
+        """With folds that keep these clusters, or stretches of paths, whole."""
+        data, seed = self.task.data, self.task.folds.seed
+        return replace(self, task=plan_task(data, self.designs, groups, self.samples, seed))
 
     def simulated(self) -> Simulated:
         whole = len(self.rows) == len(self.source.frame)
