@@ -206,3 +206,23 @@ def test_a_model_of_0_3_0_gets_the_new_verdicts_when_it_loads():
     estimate = failed.estimate(pd.DataFrame({"a": [0.4, 0.85], "b": [0.4, 0.8], "c": 0.5, "metal": "Al"}))
     assert list(estimate.trust) == ["trusted", "unreliable"]
     assert "often failed" in estimate.trust_reason[1]
+
+
+def clustered(count, each):
+    rng = np.random.default_rng(0)
+    return frame(rng.random((count, 2)).repeat(each, axis=0) + 0.002 * rng.standard_normal((count * each, 2)))
+
+
+@pytest.mark.parametrize("network", ["gp", "small"])
+@pytest.mark.parametrize("x", [table(60)[0].sort_values("a", ignore_index=True), clustered(5, 12)])
+def test_a_target_that_is_known_only_where_a_rehearsal_would_cut_is_fitted(x, network):
+    y = pd.DataFrame({"u": x.a + x.b, "v": (x.a * x.b)[:10]})
+    estimate = quick(network=network).fit(x, y).estimate(x)
+    assert np.isfinite(estimate.std).all()
+    assert np.mean(estimate.trust[10:] == "unreliable") > 0.9
+
+
+def test_a_target_that_is_known_in_one_of_many_clusters_is_refused_by_name():
+    x = clustered(25, 4)
+    with pytest.raises(caveat.CaveatError, match=r"3 or more clusters .* got 1 for 'v'"):
+        quick().fit(x, pd.DataFrame({"u": x.a + x.b, "v": (x.a * x.b)[:4]}))

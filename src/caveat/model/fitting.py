@@ -1,6 +1,5 @@
 """A fit from end to end: survey the inputs, train, calibrate, rehearse, and sum up."""
 
-
 import numpy as np
 import torch
 from torch import Tensor, nn

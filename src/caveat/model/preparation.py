@@ -33,6 +33,7 @@ from caveat.training.data import TrainingSet
 from caveat.training.folds import Folds
 
 MIN_GROUPS = 3
+GROUPS = "groups or distinct rows"
 FLOAT64_ROWS = 100_000
 """A larger table is kept in float32, in which the gradient-trained networks work."""
 ENCODED_AT_ONCE = 100_000
@@ -128,7 +129,9 @@ class Prepared:
         seed = np.random.SeedSequence(options.random_state).generate_state(1).item()
         samples = read_representative(source, rows)
         if not samples[:, 0].all():
-            _check_groups(joined, np.where(samples[:, :1], y, np.nan), bounds, names, "representative ")
+            _check_groups(
+                joined, np.where(samples[:, :1], y, np.nan), bounds, names, f"representative {GROUPS}"
+            )
         task = plan_task(data, designs, joined, samples, seed)
         ranges = Ranges.of(limits, x.numpy(), y, bounds, designs, targets.log)
         noise = noise[rows] if noise is not None and noise.any() else None
@@ -152,6 +155,8 @@ class Prepared:
     def regrouped(self, groups: np.ndarray) -> Self:
         """With folds that keep these clusters, or stretches of paths, whole."""
         data, seed = self.task.data, self.task.folds.seed
+        y = np.where(self.samples[:, :1], self.y, np.nan)
+        _check_groups(groups, y, data.censored.numpy(), self.targets.names, "clusters or stretches of a path")
         return replace(self, task=plan_task(data, self.designs, groups, self.samples, seed))
 
     def simulated(self) -> Simulated:
@@ -228,12 +233,11 @@ def _infer_columns(frame: pd.DataFrame, y: np.ndarray, rows: np.ndarray, options
 
 
 def _check_groups(
-    groups: np.ndarray, y: np.ndarray, censored: np.ndarray, names: list[str], kind: str = ""
+    groups: np.ndarray, y: np.ndarray, censored: np.ndarray, names: list[str], kind: str = GROUPS
 ) -> None:
     for name, exact in zip(names, (np.isfinite(y) & ~censored).T, strict=True):
         count = np.count_nonzero(np.bincount(groups[exact]))
         if count < MIN_GROUPS:
             raise CaveatError(
-                f"Error bars need exact values in {MIN_GROUPS} or more {kind}groups or distinct rows; "
-                f"got {count} for {name!r}."
+                f"Error bars need exact values in {MIN_GROUPS} or more {kind}; got {count} for {name!r}."
             )

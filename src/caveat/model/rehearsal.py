@@ -77,7 +77,8 @@ class Rehearsal:
             control_groups = rng.permutation(groups.max() + 1) < CONTROL_SHARE * groups.max()
             control = control_groups[groups[rows]] & ~removed[rows]
             kept = ~removed[rows] & ~control
-            if removed[rows].any() and known[kept].sum(axis=0).max() >= MIN_KEPT_ROWS:
+            counts = known[kept].sum(axis=0)
+            if removed[rows].any() and counts.all() and counts.max() >= MIN_KEPT_ROWS:
                 controls, asked = rows[control][: MAX_TEST_ROWS // 2], rows[removed[rows]][:MAX_TEST_ROWS]
                 gaps = self.survey.support_of(~removed).gaps(self.survey.points[asked, : len(importance)])
                 if gaps.size[:, column].count_nonzero() > 1:
@@ -106,8 +107,13 @@ class Rehearsal:
     def cut_clusters(self, clusters: np.ndarray, advance: Advance) -> Scene:
         rng, sample, count = self.task.rng(Stream.CLUSTERS), self.task.folds.rows, clusters.max() + 1
         quarter = rng.permutation(count)[clusters] % 4
-        # Few clusters need more of the quarters rehearsed. A large table's sample may miss one.
-        parts = np.unique(quarter[sample])[: math.ceil(4 * REHEARSED_CLUSTERS / count)]
+        # A large table's sample may miss a quarter, and one quarter may hold all that is known of a target.
+        known = ~self.task.data.y.isnan().numpy()
+        parts = [part for part in np.unique(quarter[sample]) if known[quarter != part].any(axis=0).all()]
+        if not parts:
+            return Scene(None, np.empty(0), *np.empty((2, 0, known.shape[1])))
+        # Few clusters need more of the quarters rehearsed.
+        parts = parts[: math.ceil(4 * REHEARSED_CLUSTERS / count)]
         cuts = [Cut(np.flatnonzero(quarter != part), sample[quarter[sample] == part]) for part in parts]
         removed = [quarter == part for part in parts]
         error, inside, distance = map(
