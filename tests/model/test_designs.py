@@ -226,3 +226,23 @@ def test_a_target_that_is_known_in_one_of_many_clusters_is_refused_by_name():
     x = clustered(25, 4)
     with pytest.raises(caveat.CaveatError, match=r"3 or more clusters .* got 1 for 'v'"):
         quick().fit(x, pd.DataFrame({"u": x.a + x.b, "v": (x.a * x.b)[:4]}))
+
+
+def test_a_category_that_always_fails_is_not_given_another_s_name():
+    x = table(90)[0].assign(metal=["brass", "iron", "tin"] * 30)
+    model = quick().fit(x, truth(x).where(x.metal != "tin"))
+    assert model.summary_.failing[0].endswith("with a category of metal that never gave a result")
+    assert set(model.overview_.failures.metal[True]) == {"(other)"}
+
+
+def test_every_category_in_which_runs_often_fail_is_named():
+    x = table(120)[0].assign(metal=["brass", "iron", "tin", "zinc"] * 30)
+    model = quick().fit(x, truth(x).where(x.metal.isin(["brass", "zinc"]) | (x.index < 24)))
+    assert model.summary_.failing[0].endswith("metal = iron, tin")
+
+
+def test_a_gross_input_does_not_stretch_the_plot_of_failures():
+    x = table(120)[0]
+    y, x.loc[7, "a"] = failing(x), 1e30
+    with pytest.warns(CaveatWarning, match="a = 1e"):
+        assert quick().fit(x, y).overview_.failures.a.max() < 1.01

@@ -122,7 +122,9 @@ class Overview:
         for position, name in enumerate(self.columns.numbers):
             found[name] = self._inputs.decode_number(position, next(encoded))
         for name, labels in self.columns.categories.items():
-            found[name] = np.array(labels, object)[np.argmax([next(encoded) for _ in labels], axis=0)]
+            # A category whose runs all failed has no column.
+            one_hot = [*(next(encoded) for _ in labels), np.full(len(points), 0.5)]
+            found[name] = np.array([*labels, "(other)"], object)[np.argmax(one_hot, axis=0)]
         return pd.DataFrame(found)
 
     def _nearest(self, name: str, values: np.ndarray) -> np.ndarray:

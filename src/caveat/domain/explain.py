@@ -105,10 +105,20 @@ def describe_failures(region: FailureRegion, points: Tensor, inputs: InputEncode
             low, high = inputs.decode_number(owner, np.quantile(inside[:, coordinate], [0, 1]))
             places.append(f"{names[owner]} from {low:.3g} to {high:.3g}")
         else:
-            usual = inside[:, owners == owner].sum(axis=0).argmax()
-            places.append(f"{names[owner]} = {inputs.columns.categories[names[owner]][usual]}")
+            hot = inside[:, owners == owner]
+            places.append(_name_categories(hot, names[owner], inputs.columns.categories[names[owner]]))
     lacking = listing([targets[target] for target in region.targets], 3)
     return f"runs often gave no exact {lacking} in a region with {' and '.join(dict.fromkeys(places))}"
+
+
+def _name_categories(one_hot: np.ndarray, name: str, labels: list[str]) -> str:
+    """The commonest first. A category whose runs all failed has no column, and so no label."""
+    counts, phrases = one_hot.sum(axis=0), []
+    if seen := [labels[code] for code in np.argsort(-counts, kind="stable") if counts[code]]:
+        phrases.append(f"{name} = {listing(seen, 3)}")
+    if not one_hot.any(axis=1).all():
+        phrases.append(f"a category of {name} that never gave a result")
+    return " or ".join(phrases)
 
 
 def leading_coordinates(region: FailureRegion) -> list[int]:

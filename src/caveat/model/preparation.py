@@ -58,8 +58,8 @@ class Prepared:
     task: Task
     samples: np.ndarray
     """(rows, samples): whether each is part of a random sample of the rows that will be asked about."""
-    sound: np.ndarray
-    """The positions in the user's table, failed or not, of the rows with no outlier among their inputs."""
+    failed: np.ndarray
+    """The positions in the user's table of the rows with no target, and no outlier among their inputs."""
     outliers: list[str]
     ranges: Ranges
     noise: np.ndarray | None
@@ -146,7 +146,7 @@ class Prepared:
             designs,
             task,
             samples,
-            sound,
+            np.setdiff1d(sound, rows, assume_unique=True),
             outliers,
             ranges,
             noise,
@@ -162,11 +162,10 @@ class Prepared:
     def simulated(self) -> Simulated:
         whole = len(self.rows) == len(self.source.frame)
         cells = self.cells if whole else Cells.read(self.source.frame, self.inputs.columns)
-        return Simulated.of(cells, self.inputs, self.rows, self.task.folds)
+        return Simulated.of(cells, self.inputs, self.rows, self.failed, self.task.folds)
 
     def failed_points(self) -> np.ndarray:
-        """Of the rows that have sound inputs and no target."""
-        rows = np.setdiff1d(self.sound, self.rows, assume_unique=True)
+        rows = self.failed
         cells = (
             Cells.read(self.source.frame.iloc[rows], self.inputs.columns)
             if len(rows)

@@ -34,11 +34,11 @@ class Simulated(Record):
     seed: int
 
     @classmethod
-    def of(cls, cells: Cells, inputs: InputEncoder, trained: np.ndarray, folds: Folds) -> Self:
-        """`cells` has the failed runs too; `trained` are the positions of the others."""
-        keys, lacking = row_keys(cells, inputs), np.ones(len(cells), bool)
-        lacking[trained] = False
-        failed = np.flatnonzero(lacking)
+    def of(
+        cls, cells: Cells, inputs: InputEncoder, trained: np.ndarray, failed: np.ndarray, folds: Folds
+    ) -> Self:
+        """`cells` has every row; `trained` and `failed` are positions in it."""
+        keys = row_keys(cells, inputs)
         points = coordinates(cells.rows(failed[:: 1 + len(failed) // MAX_FAILED]), inputs)
         distinct = pd.unique(keys)
         return cls(
