@@ -28,7 +28,8 @@ class Judge:
         cells = Cells.of_numbers(x, self.names, columns)
         self.inputs = InputEncoder.fit(cells, columns, {}, rows)
         x = self.inputs.encode(cells)
-        self.domain = Survey(x, self.inputs, cells, rows, rows, True, np.random.default_rng(0)).domain
+        self.survey = Survey(x, self.inputs, cells, rows, rows, True, np.random.default_rng(0))
+        self.domain = self.survey.domain
 
     def reasons(self, x):
         """Empty for a row among the data."""
@@ -161,3 +162,17 @@ def test_a_region_of_failures_is_learned_among_idle_inputs(fails):
 def test_failures_at_random_make_no_region(share):
     rng = np.random.default_rng(0)
     assert not find_failure_regions(rng.standard_normal((250, 4)), rng.random((250, 1)) < share, rng)
+
+
+@pytest.mark.parametrize(("rows", "levels", "others"), [(60, 3, 1), (600, 15, 1), (600, 4, 2)])
+def test_the_levels_of_a_count_are_no_clusters_or_paths(rows, levels, others):
+    counts = np.random.default_rng(1).integers(levels, size=rows)
+    survey = Judge(np.column_stack([counts, random(rows, others)])).survey
+    assert survey.clusters is None
+    assert survey.fold_groups is None
+
+
+def test_clusters_are_found_beside_an_input_of_levels():
+    x = random(30, 2).repeat(4, axis=0) + 0.001 * random(120, 2, seed=1)
+    survey = Judge(np.column_stack([np.arange(120) % 2, x])).survey
+    np.testing.assert_array_equal(survey.fold_groups, np.arange(30).repeat(4))

@@ -12,6 +12,7 @@ from torch import Tensor
 from caveat.domain.anchors import MANY, NEAREST, spread_out
 from caveat.domain.neighbours import Neighbours
 from caveat.domain.support import NEIGHBOURS
+from caveat.encoding.groups import MIN_LONE_VALUES
 
 MAX_ROWS = 4000
 SEPARATION = 3.0
@@ -44,6 +45,14 @@ def find_clusters(points: Tensor, rng: np.random.Generator) -> Clustering:
     elif (distances[:, NEIGHBOURS] / distances[:, 2]).nanmedian() > SEPARATION:
         stretches = pd.factorize(_nearest(points, sample[np.unique(spread_out(sample, count))]))[0]
     return Clustering(clusters, stretches)
+
+
+def has_levels(values: np.ndarray) -> bool:
+    """A few, whose gaps the support judges; or a count's, with nothing between them and many rows on each."""
+    levels = pd.unique(values)
+    if len(levels) < MIN_LONE_VALUES:
+        return True
+    return len(levels) ** 2 <= len(values) and not (levels % 1).any() and np.ptp(levels) < len(levels)
 
 
 def _in_order_of_travel(points: Tensor, spacing: Tensor) -> bool:

@@ -10,7 +10,7 @@ from caveat._util.rows import distinct_rows, first_rows
 from caveat.domain.anchors import Anchors, are_many
 from caveat.domain.applicability import ApplicabilityDomain
 from caveat.domain.categories import SeenCategories
-from caveat.domain.clusters import find_clusters
+from caveat.domain.clusters import Clustering, find_clusters, has_levels
 from caveat.domain.configurations import SeenConfigurations
 from caveat.domain.points import as_points, point_owners
 from caveat.domain.support import Support
@@ -50,7 +50,7 @@ class Survey:
             self.clusters = distinct_rows(np.column_stack([columns[j] for j in self.configuration]))
             self.groups = self.clusters if are_many(self.clusters) else groups
         elif detect:
-            clusters, stretches = find_clusters(self.points[self.distinct, : len(numbers)], rng)
+            clusters, stretches = self._find_clusters(numbers)
             if clusters is not None and not are_many(clusters):
                 self.clusters, clusters = clusters[designs], None
             if clusters is not None:
@@ -71,6 +71,16 @@ class Survey:
             SeenCategories.find(cells, self.groups),
             self.groups[self.sample],
         )
+
+    def _find_clusters(self, numbers: list[np.ndarray]) -> Clustering:
+        """Of the distinct rows. An input of levels would make a cluster, or a path, of each level."""
+        kept = [j for j, column in enumerate(numbers) if not has_levels(column[self.distinct])]
+        if len(kept) < 2:
+            return Clustering(None, None)
+        points = self.points[self.distinct][:, kept]
+        alike = distinct_rows(points.numpy())
+        found = find_clusters(points[first_rows(alike)], self.rng)
+        return Clustering(*(None if ids is None else ids[alike] for ids in found))
 
     def probes(self) -> Tensor:
         """Encoded points on lines between training rows, if many lie in holes, as between a grid's levels."""
