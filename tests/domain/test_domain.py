@@ -176,3 +176,8 @@ def test_clusters_are_found_beside_an_input_of_levels():
     x = random(30, 2).repeat(4, axis=0) + 0.001 * random(120, 2, seed=1)
     survey = Judge(np.column_stack([np.arange(120) % 2, x])).survey
     np.testing.assert_array_equal(survey.fold_groups, np.arange(30).repeat(4))
+
+
+@pytest.mark.parametrize("levels", [[0, 0.01, 1], [0, 1, 2, 500], [0, 0.001, 0.999, 1]])
+def test_an_input_that_keeps_near_two_values_is_tied_to_no_other(levels):
+    assert not Judge(np.column_stack([np.resize(levels, 60), random(60, 2)])).domain.relations

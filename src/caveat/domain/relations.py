@@ -57,8 +57,9 @@ class Relation(Record):
 def find_relations(x: Tensor) -> list[Relation]:
     """Among the standardised number inputs of distinct training rows."""
     lines, free = _lines(x[:, :MAX_INPUTS])
-    # Any input of two levels lies on a curve by itself.
+    # An input that keeps near two values lies on a curve by itself.
     free = [column for column in free[:MAX_PAIRED] if len(x[:, column].unique()) > 2]
+    alone = {column: _flattest(torch.stack([x[:, column], x[:, column] ** 2], dim=1))[1] for column in free}
     usual = x.median(dim=0).values
     moved = ((x - usual).abs() > 1e-6).numpy()
     found = []
@@ -68,9 +69,9 @@ def find_relations(x: Tensor) -> list[Relation]:
             product = np.array([first * second, -second, -first, 1, 0, 0])
             found.append(Relation(kind="cross", columns=pair, coefficients=product, tolerance=ROUNDING))
         # Any five points lie on a conic, and a few more may by chance.
-        elif (curve := _closest("curve", x, pair)).tolerance < TIGHT and len(
-            x[:, pair].unique(dim=0)
-        ) >= MANY:
+        elif (curve := _closest("curve", x, pair)).tolerance < min(
+            TIGHT, *(alone[j] / 2 for j in pair)
+        ) and len(x[:, pair].unique(dim=0)) >= MANY:
             found.append(curve)
     return lines + found
 
@@ -80,13 +81,15 @@ def _terms(x: Tensor, kind: Kind) -> Tensor:
 
 
 def _closest(kind: Kind, x: Tensor, columns: list[int]) -> Relation:
-    """The combination of unit length of the terms that varies least."""
-    terms = _terms(x[:, columns], kind).numpy()
-    direction = np.linalg.eigh(np.cov(terms.T)).eigenvectors[:, 0]
-    values = terms @ direction
-    tolerance = max(2 * np.abs(values - values.mean()).max(), ROUNDING)
-    coefficients = np.append(-values.mean(), direction)
+    coefficients, tolerance = _flattest(_terms(x[:, columns], kind))
     return Relation(kind=kind, columns=columns, coefficients=coefficients, tolerance=tolerance)
+
+
+def _flattest(terms: Tensor) -> tuple[np.ndarray, float]:
+    """The combination of unit length of the terms that varies least, after its constant; and its tolerance."""
+    direction = np.linalg.eigh(np.cov(terms.numpy().T)).eigenvectors[:, 0]
+    values = terms.numpy() @ direction
+    return np.append(-values.mean(), direction), max(2 * np.abs(values - values.mean()).max(), ROUNDING)
 
 
 def _lines(x: Tensor) -> tuple[list[Relation], list[int]]:
