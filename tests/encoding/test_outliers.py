@@ -30,3 +30,18 @@ def test_exactly_the_spoiled_rows_are_found(seed, value, count):
     values = np.random.default_rng(seed).normal(5, 2, 60)
     values[:count], values[-1] = value, np.nan
     assert list(np.flatnonzero(find_outliers(values, coded=True))) == list(range(count))
+
+
+@pytest.mark.parametrize("background", [0.0, 1.0, -30.0])
+@pytest.mark.parametrize(
+    "peak", [lambda x: 1 / (1 + (x / 0.001) ** 2), lambda x: -np.exp(-((x / 0.008) ** 2))]
+)
+def test_a_sharp_resonance_is_kept(peak, background):
+    values = background + peak(np.linspace(-0.5, 0.5, 51))
+    assert not find_outliers(values, coded=True).any()
+
+
+@pytest.mark.parametrize("spoiled", [[-1, 1e30], [1e-3]])
+def test_values_on_either_side_of_a_narrow_positive_column_are_found(spoiled):
+    values = np.append(spoiled, np.random.default_rng(0).normal(300, 0.1, 60))
+    assert list(np.flatnonzero(find_outliers(values, coded=True))) == list(range(len(spoiled)))

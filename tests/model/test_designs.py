@@ -246,3 +246,9 @@ def test_a_gross_input_does_not_stretch_the_plot_of_failures():
     y, x.loc[7, "a"] = failing(x), 1e30
     with pytest.warns(CaveatWarning, match="a = 1e"):
         assert quick().fit(x, y).overview_.failures.a.max() < 1.01
+
+
+def test_a_rare_category_on_a_scale_of_its_own_is_no_outlier():
+    x = table(100)[0].assign(material=["rubber"] * 8 + ["steel"] * 92)
+    model = quick().fit(x, (2 + x.a) * np.where(x.material == "rubber", 1000, 1))
+    assert (model.summary_.skipped, model.summary_.outliers) == (0, [])

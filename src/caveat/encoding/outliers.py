@@ -32,13 +32,25 @@ def find_outliers(values: np.ndarray, coded: bool) -> np.ndarray:
     distances = np.sort(np.abs(ordered / 2 - median / 2))
     first = len(distances) - 1 - math.ceil(MAX_SHARE * len(distances))
     for last in first + np.flatnonzero(distances[first + 1 :] / GROSS > distances[first:-1]):
-        far = np.abs(values / 2 - median / 2) > distances[last]
-        rest, nearest = values[np.isfinite(values) & ~far & ~flags], np.abs(values[far]).min()
-        # A positive quantity that spans decades is judged by its logarithm.
-        on_log = ordered[0] > 0 and np.log(nearest) - np.log(rest.max()) < np.ptp(np.log(rest))
-        if _is_varied(rest) and not on_log:
-            return flags | (far & np.isfinite(values))
+        known = np.isfinite(values) & ~flags
+        far = known & (np.abs(values / 2 - median / 2) > distances[last])
+        rest = values[known & ~far]
+        if _is_varied(rest) and not (_on_log(values[far], rest) or _in_tail(distances[: last + 2])):
+            return flags | far
     return flags
+
+
+def _on_log(far: np.ndarray, rest: np.ndarray) -> bool:
+    """A positive quantity that spans decades is judged by its logarithm."""
+    if min(far.min(), rest.min()) <= 0:
+        return False
+    return bool(np.abs(np.log(far) - np.log(rest.max())).min() < np.ptp(np.log(rest)))
+
+
+def _in_tail(distances: np.ndarray) -> bool:
+    """So is a peak on any background: the last of these sorted distances is no further up than the rest rise."""
+    logs = np.log(distances[distances > 0])
+    return bool(logs[-1] - logs[-2] < logs[-2] - logs[len(logs) // 10])
 
 
 def _is_varied(values: np.ndarray) -> bool:

@@ -196,6 +196,8 @@ def _set_aside(source: FitArguments, y: np.ndarray, options: Options) -> tuple[n
         if is_target and np.isfinite(ends[name]).all():
             # The user has said what is possible.
             flags &= (values < ends[name][0]) | (values > ends[name][1])
+        if is_target and flags.any():
+            flags &= ~_in_categories_apart(frame.drop(columns=[each[0] for each in inputs]), values, flags)
         if len(rows := np.flatnonzero(flags)):
             more = f" and {len(rows) - 1:,} more" * (len(rows) > 1)
             found.append(f"{name} = {values[rows[0]]:g} in data row {rows[0] + 1}{more}")
@@ -205,6 +207,16 @@ def _set_aside(source: FitArguments, y: np.ndarray, options: Options) -> tuple[n
                 sound[rows] = False
     y[~sound] = np.nan
     return np.flatnonzero(sound), found
+
+
+def _in_categories_apart(categories: pd.DataFrame, values: np.ndarray, flags: np.ndarray) -> np.ndarray:
+    """The rows of categories that have a scale of their own: all of their values are flagged, and those vary."""
+    found, known = np.zeros(len(values), bool), np.isfinite(values)
+    rows = pd.DataFrame({"flag": flags, "value": values})[known]
+    for _, column in categories.items():
+        by_label = rows.groupby(pd.factorize(column)[0][known])
+        found[known] |= by_label.flag.transform("all") & (by_label.value.transform("nunique") >= MIN_GROUPS)
+    return found
 
 
 def plan_task(
