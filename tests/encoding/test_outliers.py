@@ -34,7 +34,7 @@ def test_exactly_the_spoiled_rows_are_found(seed, value, count):
 
 @pytest.mark.parametrize("background", [0.0, 1.0, -30.0])
 @pytest.mark.parametrize(
-    "peak", [lambda x: 1 / (1 + (x / 0.001) ** 2), lambda x: -np.exp(-((x / 0.008) ** 2))]
+    "peak", [lambda x: 1 / (1 + (x / 0.001) ** 2), lambda x: -2 * np.exp(-((x / 0.008) ** 2))]
 )
 def test_a_sharp_resonance_is_kept(peak, background):
     values = background + peak(np.linspace(-0.5, 0.5, 51))

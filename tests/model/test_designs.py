@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from places import STORED
 from problems import coverage, default, quick, table, truth
+from report_reading import Parsed, drawn_texts
 from scipy.optimize import minimize
 
 import caveat
@@ -118,7 +119,7 @@ def test_where_runs_fail_rows_are_unreliable_and_the_gate_does_not_answer(tmp_pa
     assert np.mean(model.estimate(NEW[NEW.a + NEW.b < 1.15]).trust == "trusted") > 0.93
     page = make_report(model)
     assert page.answer.endswith("not where runs fail.")
-    assert "runs fail here" in page.html()
+    assert any("runs fail here" in drawn_texts(plot) for plot in Parsed(page.html()).plots())
 
     campaign = Campaign(
         tmp_path, solver, dict.fromkeys("abc", (0, 1)), ["y"], budget=20, workers=1, progress=False

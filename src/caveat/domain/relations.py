@@ -86,7 +86,7 @@ def _closest(kind: Kind, x: Tensor, columns: list[int]) -> Relation:
 
 
 def _flattest(terms: Tensor) -> tuple[np.ndarray, float]:
-    """The combination of unit length of the terms that varies least, after its constant; and its tolerance."""
+    """The constant and the unit weights of the terms' sum that varies least; and its tolerance."""
     direction = np.linalg.eigh(np.cov(terms.numpy().T)).eigenvectors[:, 0]
     values = terms.numpy() @ direction
     return np.append(-values.mean(), direction), max(2 * np.abs(values - values.mean()).max(), ROUNDING)

@@ -48,7 +48,7 @@ def _on_log(far: np.ndarray, rest: np.ndarray) -> bool:
 
 
 def _in_tail(distances: np.ndarray) -> bool:
-    """So is a peak on any background: the last of these sorted distances is no further up than the rest rise."""
+    """As on a peak's flanks, these sorted distances span a larger factor than their last step."""
     logs = np.log(distances[distances > 0])
     return bool(logs[-1] - logs[-2] < logs[-2] - logs[len(logs) // 10])
 

@@ -210,7 +210,7 @@ def _set_aside(source: FitArguments, y: np.ndarray, options: Options) -> tuple[n
 
 
 def _in_categories_apart(categories: pd.DataFrame, values: np.ndarray, flags: np.ndarray) -> np.ndarray:
-    """The rows of categories that have a scale of their own: all of their values are flagged, and those vary."""
+    """The rows of categories on a scale of their own: all of their values are flagged, and those vary."""
     found, known = np.zeros(len(values), bool), np.isfinite(values)
     rows = pd.DataFrame({"flag": flags, "value": values})[known]
     for _, column in categories.items():
