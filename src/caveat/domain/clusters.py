@@ -35,7 +35,7 @@ def find_clusters(points: Tensor, rng: np.random.Generator) -> Clustering:
     sample = points[rng.permutation(len(points))[:MAX_ROWS]].double()
     neighbours = Neighbours(sample)
     distances, nearest = neighbours.nearest(sample, 1 + NEIGHBOURS)
-    clusters, stretches = _components(sample, neighbours, distances[:, 1], nearest[:, 1:]), None
+    clusters, stretches = _components(sample, neighbours, distances[:, 1:], nearest[:, 1:]), None
     if clusters is not None:
         clusters = pd.factorize(clusters[_nearest(points, sample)])[0]
     count = max(round(2 * len(points) ** 0.5), MANY)
@@ -64,19 +64,25 @@ def _in_order_of_travel(points: Tensor, spacing: Tensor) -> bool:
 
 
 def _components(
-    sample: Tensor, neighbours: Neighbours, spacing: Tensor, nearest: Tensor
+    sample: Tensor, neighbours: Neighbours, distances: Tensor, nearest: Tensor
 ) -> np.ndarray | None:
     """Of the graph of nearest neighbours, with the fewest links at which they stand apart."""
-    count = len(sample)
+    count, ranks = len(sample), torch.arange(nearest.shape[1]).expand_as(nearest)
+
+    def joined(linked: Tensor) -> np.ndarray:
+        ends = linked.nonzero()[:, 0].numpy(), nearest[linked].numpy()
+        return connected_components(coo_array((np.ones(len(ends[0])), ends), (count, count)), False)[1]
+
     for links in range(1, NEAREST + 1):
-        ends = np.arange(count).repeat(links), nearest[:, :links].flatten().numpy()
-        ids = connected_components(coo_array((np.ones(count * links), ends), (count, count)), False)[1]
+        ids = joined(ranks < links)
         if 2 * np.bincount(ids).max() > count:
             break
         other = neighbours.nearest(sample, 1, torch.from_numpy(ids[:, None] == ids))[0][:, 0]
-        by_cluster = pd.DataFrame({"gap": other, "spacing": spacing}).groupby(ids)
-        if (by_cluster.gap.transform("min") / by_cluster.spacing.transform("median")).median() > SEPARATION:
-            return ids
+        by_cluster = pd.DataFrame({"gap": other, "spacing": distances[:, 0]}).groupby(ids)
+        gap, spacing = by_cluster.gap.transform("min"), by_cluster.spacing.transform("median")
+        if (gap / spacing).median() > SEPARATION:
+            # So few links leave some clusters in pieces, whose gap is more like a spacing.
+            return joined((ranks < links) | (distances < (gap.median() * spacing.median()) ** 0.5))
     return None
 
 
