@@ -13,6 +13,7 @@ from caveat.domain.clusters import find_clusters
 from caveat.domain.explain import describe_design, explain_outside
 from caveat.domain.failures import find_failure_regions
 from caveat.domain.leverage import NUGGET, SLACK, Leverage
+from caveat.domain.relations import find_relations
 from caveat.domain.survey import Survey
 from caveat.encoding.columns import Columns
 from caveat.encoding.inputs import Cells, InputEncoder
@@ -181,3 +182,22 @@ def test_clusters_are_found_beside_an_input_of_levels():
 @pytest.mark.parametrize("levels", [[0, 0.01, 1], [0, 1, 2, 500], [0, 0.001, 0.999, 1]])
 def test_an_input_that_keeps_near_two_values_is_tied_to_no_other(levels):
     assert not Judge(np.column_stack([np.resize(levels, 60), random(60, 2)])).domain.relations
+
+
+def test_fractions_sum_to_one_with_a_trace_on_a_log_scale():
+    def mixture(rows, seed):
+        trace, other = 10 ** (-0.5 - 3.5 * random(rows, 1, seed)), 0.6 * random(rows, 1, seed + 9)
+        return np.hstack([trace, other, 1 - trace - other])
+
+    judge, new = Judge(mixture(80, 0)), mixture(300, 1)
+    assert judge.inputs.log_floor[0] > 0
+    assert np.mean(judge.reasons(new) == "") > 0.85
+    off = judge.reasons(new + np.array([0, 0, 0.005]))
+    assert (off != "").all()
+    assert np.mean(off == "a, b and c always summed to 1 in training") > 0.9
+
+
+@given(st.integers(0, 10_000), st.sampled_from([12, 30, 200]))
+def test_independent_inputs_that_span_decades_have_no_relations(seed, rows):
+    x = torch.from_numpy(np.random.default_rng(seed).standard_normal((rows, 4)))
+    assert not any(each.log_stds for each in find_relations(x, np.full(4, 3.0)))

@@ -12,6 +12,7 @@ from caveat.domain.categories import SeenCategories
 from caveat.domain.leverage import Leverage
 from caveat.domain.relations import Relation, find_relations
 from caveat.domain.support import Gaps, Support
+from caveat.encoding.inputs import InputEncoder
 from caveat.io.records import Record
 
 
@@ -39,6 +40,7 @@ class ApplicabilityDomain(Record):
     def fit(
         cls,
         points: Tensor,
+        inputs: InputEncoder,
         support: Support,
         categories: list[SeenCategories],
         groups: np.ndarray,
@@ -46,7 +48,8 @@ class ApplicabilityDomain(Record):
         """`points` are distinct, and in random order."""
         anchors, _ = Anchors.fit(points, np.ones(points.shape[1]), groups)
         leverage = Leverage.fit(points, groups)
-        relations = find_relations(points[:ALL_ROWS_UP_TO, : len(support.ends)].double())
+        numbers, log_stds = len(support.ends), inputs.std * (inputs.log_floor > 0)
+        relations = find_relations(points[:ALL_ROWS_UP_TO, :numbers].double(), log_stds[:numbers])
         return cls(
             support=support, anchors=anchors, leverage=leverage, relations=relations, categories=categories
         )

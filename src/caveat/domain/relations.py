@@ -1,5 +1,6 @@
 """Finds what a design never varied apart: inputs on a line or a curve, or moved only one at a time."""
 
+from collections.abc import Iterator
 from itertools import combinations
 from typing import Literal
 
@@ -30,10 +31,13 @@ class Relation(Record):
     """Of a constant, the inputs, and unless it is a line their product and their squares."""
     tolerance: float
     """Their weighted sum is well within this of zero on every training row."""
+    log_stds: list[float]
+    """If the relation is of the values of inputs on a log scale: each logarithm's spread, 0 for others."""
 
     def violation(self, points: Tensor) -> Tensor:
         """Above 1 for a row that breaks it."""
-        terms = _terms(points.index_select(1, torch.tensor(self.columns)), self.kind)
+        x = points.index_select(1, torch.tensor(self.columns))
+        terms = _without_logs(x, np.array(self.log_stds)) if self.log_stds else _terms(x, self.kind)
         coefficients = torch.from_numpy(self.coefficients / self.tolerance)
         return ((terms * coefficients[1:]).sum(dim=1) + coefficients[0]).abs()
 
@@ -42,9 +46,12 @@ class Relation(Record):
         names = f"{listing(others, 5)} and {last}"
         if self.kind != "line":
             return f"{names} {'were never varied together' if self.kind == 'cross' else 'lay on one curve'}"
-        weights = self.coefficients[1:] / inputs.std[self.columns]
-        total = (weights @ inputs.centre[self.columns] - self.coefficients[0]) / weights[0]
-        logarithmic, weights = inputs.log_floor[self.columns] > 0, weights / weights[0]
+        centre, std = inputs.centre[self.columns], inputs.std[self.columns]
+        logarithmic = inputs.log_floor[self.columns] > 0
+        if self.log_stds:
+            std[logarithmic], centre[logarithmic], logarithmic[:] = np.exp(centre[logarithmic]), 0, False
+        weights = self.coefficients[1:] / std
+        total, weights = (weights @ centre - self.coefficients[0]) / weights[0], weights / weights[0]
         if self.tolerance < TIGHT / 10:
             equal = len(weights) == 2 and abs(weights[1] + 1) < ROUNDING
             if equal and abs(total) < ROUNDING * inputs.std[self.columns[0]]:
@@ -54,9 +61,11 @@ class Relation(Record):
         return f"{names} {'always moved together' if len(weights) == 2 else 'were tied by one equation'}"
 
 
-def find_relations(x: Tensor) -> list[Relation]:
-    """Among the standardised number inputs of distinct training rows."""
+def find_relations(x: Tensor, log_stds: np.ndarray) -> list[Relation]:
+    """Among the standardised number inputs of distinct training rows. `log_stds` are as in a `Relation`."""
     lines, free = _lines(x[:, :MAX_INPUTS])
+    if log_stds[free].any():
+        lines += _lines_without_logs(x, log_stds, free)
     # An input that keeps near two values lies on a curve by itself.
     free = [column for column in free[:MAX_PAIRED] if len(x[:, column].unique()) > 2]
     alone = {column: _flattest(torch.stack([x[:, column], x[:, column] ** 2], dim=1))[1] for column in free}
@@ -67,7 +76,9 @@ def find_relations(x: Tensor) -> list[Relation]:
         if not moved[:, pair].all(axis=1).any():
             first, second = usual[pair].tolist()
             product = np.array([first * second, -second, -first, 1, 0, 0])
-            found.append(Relation(kind="cross", columns=pair, coefficients=product, tolerance=ROUNDING))
+            found.append(
+                Relation(kind="cross", columns=pair, coefficients=product, tolerance=ROUNDING, log_stds=[])
+            )
         # Any five points lie on a conic, and a few more may by chance.
         elif (curve := _closest("curve", x, pair)).tolerance < min(
             TIGHT, *(alone[j] / 2 for j in pair)
@@ -76,13 +87,37 @@ def find_relations(x: Tensor) -> list[Relation]:
     return lines + found
 
 
+def _without_logs(x: Tensor, log_stds: np.ndarray) -> Tensor:
+    """An input on a log scale becomes its value over its geometric mean."""
+    return torch.where(
+        torch.from_numpy(log_stds > 0), (x * torch.from_numpy(log_stds)).clamp(max=100).exp(), x
+    )
+
+
+def _lines_without_logs(x: Tensor, log_stds: np.ndarray, free: list[int]) -> Iterator[Relation]:
+    """Fractions sum to one even if a trace among them is on a log scale."""
+    values = _without_logs(x[:, free], log_stds[free])
+    mean, std = values.mean(dim=0), values.std(dim=0) + 1e-300
+    for line in _lines((values - mean) / std)[0]:
+        columns = [free[j] for j in line.columns]
+        if log_stds[columns].any() and line.tolerance < TIGHT:
+            weights = line.coefficients[1:] / std[line.columns].numpy()
+            yield Relation(
+                kind="line",
+                columns=columns,
+                coefficients=np.append(line.coefficients[0] - weights @ mean[line.columns].numpy(), weights),
+                tolerance=line.tolerance,
+                log_stds=log_stds[columns].tolist(),
+            )
+
+
 def _terms(x: Tensor, kind: Kind) -> Tensor:
     return x if kind == "line" else torch.cat([x, x[:, :1] * x[:, 1:], x * x], dim=1)
 
 
 def _closest(kind: Kind, x: Tensor, columns: list[int]) -> Relation:
     coefficients, tolerance = _flattest(_terms(x[:, columns], kind))
-    return Relation(kind=kind, columns=columns, coefficients=coefficients, tolerance=tolerance)
+    return Relation(kind=kind, columns=columns, coefficients=coefficients, tolerance=tolerance, log_stds=[])
 
 
 def _flattest(terms: Tensor) -> tuple[np.ndarray, float]:

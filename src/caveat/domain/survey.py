@@ -67,6 +67,7 @@ class Survey:
         self.sample = rng.permutation(self.distinct)[:SAMPLE_ROWS]
         self.domain = ApplicabilityDomain.fit(
             self.points[self.sample],
+            inputs,
             Support.fit([self.points[:, j].numpy()[rows] for j, rows in enumerate(self.draws)]),
             SeenCategories.find(cells, self.groups),
             self.groups[self.sample],

@@ -30,6 +30,7 @@ def redraw_domain(model: Description, arrays: Mapping[str, np.ndarray]) -> None:
     points, numbers = torch.from_numpy(weighted / weights), len(inputs.columns.numbers)
     domain = model["domain"] = ApplicabilityDomain.fit(
         points,
+        inputs,
         Support.model_validate(whole["support"], context=arrays),
         [SeenCategories.model_validate(each, context=arrays) for each in model["domain"]["categories"]],
         _groups(model, points[:, :numbers], rng),
