@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from places import STORED
 from problems import coverage, default, quick, table, truth
 from report_reading import Parsed, drawn_texts
@@ -10,6 +11,7 @@ from scipy.optimize import minimize
 
 import caveat
 from caveat import Campaign, CaveatWarning, make_report
+from caveat.report.plots import plot_failures
 
 NEW = table(1500, seed=1)[0]
 
@@ -253,3 +255,11 @@ def test_a_rare_category_on_a_scale_of_its_own_is_no_outlier():
     x = table(100)[0].assign(material=["rubber"] * 8 + ["steel"] * 92)
     model = quick().fit(x, (2 + x.a) * np.where(x.material == "rubber", 1000, 1))
     assert (model.summary_.skipped, model.summary_.outliers) == (0, [])
+
+
+def test_failures_are_plotted_on_an_input_s_own_scale():
+    x = table(120)[0]
+    model, axis = quick().fit(x.assign(a=1e4**x.a), failing(x)), Figure().add_subplot()
+    plot_failures(axis, model)
+    scales = {axis.get_xlabel(): axis.get_xscale(), axis.get_ylabel(): axis.get_yscale()}
+    assert scales == {"a": "log", "b": "linear"}

@@ -1,7 +1,7 @@
 """Plots of a model itself, each drawn on a Matplotlib axis."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -99,6 +99,10 @@ def plot_failures(axis: Axes, model: Surrogate) -> None:
         own, colour = places[places.index == failing], VERDICT_COLOURS[UNRELIABLE if failing else TRUSTED]
         heights = own[second[0]] if second else [label] * len(own)
         axis.plot(own[first], heights, marker, markersize=3, color=colour, label=label)
+    sides: tuple[Literal["x", "y"], ...] = "x", "y"
+    for side, name in zip(sides, runs.columns, strict=False):
+        if name in model.overview_.columns.numbers and model.overview_.is_logarithmic(name):
+            set_view(axis, side, runs[name].to_numpy(), log=True)
     axis.set(xlabel=plain(first), ylabel=plain(second[0]) if second else "")
     legend_above(axis)
 
