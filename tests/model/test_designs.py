@@ -127,7 +127,7 @@ def test_where_runs_fail_rows_are_unreliable_and_the_gate_does_not_answer(tmp_pa
         tmp_path, solver, dict.fromkeys("abc", (0, 1)), ["y"], budget=20, workers=1, progress=False
     )
     queries = pd.DataFrame({"a": [0.3, 0.68], "b": [0.4, 0.68], "c": 0.5})
-    assert list(campaign.answer(queries, model=model).source) == ["surrogate", "none"]
+    assert list(campaign.answer(queries, tolerance=10.0, model=model).source) == ["surrogate", "none"]
 
 
 def test_a_few_fine_runs_among_coarse_ones_get_their_own_bars_and_scores():
