@@ -1,16 +1,15 @@
 """The test of whether a row is among the training data. It knows nothing of the targets or of any model."""
 
-from functools import reduce
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from caveat.domain.anchors import ALL_ROWS_UP_TO, Anchors
 from caveat.domain.categories import SeenCategories
 from caveat.domain.leverage import Leverage
-from caveat.domain.relations import Relation, find_relations
+from caveat.domain.relations import Relation, Relations, find_relations
 from caveat.domain.support import Gaps, Support
 from caveat.io.records import Record
 
@@ -56,8 +55,16 @@ class ApplicabilityDomain(Record):
         distance, leverage = self.anchors.distance(points), self.leverage(points)
         outside = (gaps.share.sum(dim=1) > 0) | (distance > self.anchors.radius)
         outside = outside | (leverage > self.leverage.limit)
-        # Inputs that seldom move can form a cross by chance, so there the leverage decides.
-        broken = [each.violation(points) > 1 for each in self.relations if each.kind != "cross"]
-        unrelated = reduce(torch.logical_or, broken) if broken else None
-        outside = outside if unrelated is None else outside | unrelated
+        unrelated = None
+        if self.relations:
+            broken = self.all_relations.violations(points) > 1
+            # Inputs that seldom move can form a cross by chance, so that alone puts no row outside.
+            unrelated, outside = (
+                broken.any(dim=1),
+                outside | (broken & ~self.all_relations.is_cross).any(dim=1),
+            )
         return Position(gaps, distance, leverage, unrelated, outside)
+
+    @cached_property
+    def all_relations(self) -> Relations:
+        return Relations(self.relations, len(self.support.ends))

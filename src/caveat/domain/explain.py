@@ -32,7 +32,7 @@ def explain_outside(
     # A broken relation says more than a hole, as between the levels of a scan; an edge is plainer still.
     past_edge = ((share > 0) & (position.gaps.side.numpy()[rows] != HOLE)).any(axis=1)
     if len(within := np.flatnonzero(~past_edge)) and domain.relations:
-        violations = np.array([each.violation(points[rows[within]]).numpy() for each in domain.relations])
+        violations = domain.all_relations.violations(points[rows[within]]).numpy().T
         worst, broken = violations.argmax(axis=0), violations.max(axis=0) > 1
         for index in np.unique(worst[broken]):
             phrases[within[broken & (worst == index)]] = (

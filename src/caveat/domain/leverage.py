@@ -6,7 +6,6 @@ training inputs. Like a polynomial's leverage, it is large wherever the data lea
 
 from bisect import bisect
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import torch
@@ -30,11 +29,11 @@ class Leverage(Record):
     """Ordinary new rows are within this."""
 
     @classmethod
-    def fit(cls, points: Tensor, groups: np.ndarray) -> Self:
+    def fit(cls, points: Tensor, groups: np.ndarray) -> Leverage:
         """`points` are distinct. Each is scored without its group."""
         chosen = np.unique(spread_out(points, MAX_POINTS)) if len(points) > MAX_POINTS else slice(None)
 
-        def of_length(length: float) -> Self:
+        def of_length(length: float) -> Leverage:
             return cls(points=points[chosen].double().numpy() / length, length=length, limit=0)
 
         def is_too_long(length: float) -> bool:

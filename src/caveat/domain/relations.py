@@ -31,12 +31,6 @@ class Relation(Record):
     tolerance: float
     """Their weighted sum is well within this of zero on every training row."""
 
-    def violation(self, points: Tensor) -> Tensor:
-        """Above 1 for a row that breaks it."""
-        terms = _terms(points.index_select(1, torch.tensor(self.columns)), self.kind)
-        coefficients = torch.from_numpy(self.coefficients / self.tolerance)
-        return ((terms * coefficients[1:]).sum(dim=1) + coefficients[0]).abs()
-
     def in_words(self, inputs: InputEncoder) -> str:
         *others, last = (inputs.columns.numbers[column] for column in self.columns)
         names = f"{listing(others, 5)} and {last}"
@@ -52,6 +46,37 @@ class Relation(Record):
             if np.allclose(weights, 1, atol=ROUNDING) and not logarithmic.any():
                 return f"{names} always summed to {total:.3g}"
         return f"{names} {'always moved together' if len(weights) == 2 else 'were tied by one equation'}"
+
+
+class Relations:
+    """Many at once, in a fixed number of operations."""
+
+    def __init__(self, relations: list[Relation], inputs: int) -> None:
+        linear, pairs, quadratic = (
+            np.zeros((inputs, len(relations))),
+            np.zeros((2, len(relations)), int),
+            np.zeros((3, len(relations))),
+        )
+        for index, each in enumerate(relations):
+            own, squares = np.split(each.coefficients[1:] / each.tolerance, [len(each.columns)])
+            linear[each.columns, index] = own
+            if each.kind != "line":
+                pairs[:, index], quadratic[:, index] = each.columns, squares
+        self.constant = torch.tensor(
+            [each.coefficients[0] / each.tolerance for each in relations], dtype=torch.float64
+        )
+        self.linear, self.pairs, self.quadratic = map(torch.from_numpy, (linear, pairs, quadratic))
+        self.is_cross = torch.tensor([each.kind == "cross" for each in relations])
+
+    def violations(self, points: Tensor) -> Tensor:
+        """(rows, relations), above 1 where a row breaks one."""
+        x = points[:, : len(self.linear)].double()
+        (first, second), (both, of_first, of_second) = (
+            (x.index_select(1, each) for each in self.pairs),
+            self.quadratic,
+        )
+        curved = (both * second + of_first * first) * first + of_second * second * second
+        return (x @ self.linear + curved + self.constant).abs()
 
 
 def find_relations(x: Tensor) -> list[Relation]:

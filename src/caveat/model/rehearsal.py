@@ -117,7 +117,9 @@ class Rehearsal:
             self._leverage(rows, cut.test) for rows, cut in zip(removed, cuts, strict=True)
         ]
         reach = (distance - self.anchors.radius).clip(min=0) ** 2
-        return Scene(None, reach, error, inside)
+        # The rows of a cluster miss together, so it is clusters that the conformal level counts.
+        asked = len(np.unique(clusters[np.concatenate([cut.test for cut in cuts])]))
+        return Scene(None, reach, error, inside, min(math.ceil((asked + 1) * MATCHED_LEVEL) / asked, 1))
 
     def growth(self) -> Growth | None:
         if not self.scenes:

@@ -20,8 +20,6 @@ CONSTANT_SHARE = 0.1
 """Of the members' typical variance: what the constant part is expected to be."""
 MAX_GAIN = 0.4
 """The share of two members' squared error that the whole ensemble can remove."""
-ALLOWANCE = 0.7
-"""The logarithm of the squared scale is raised by this many times its variance, as few rows say little."""
 
 
 class HeldOut(NamedTuple):
@@ -160,9 +158,10 @@ def _fit_target(
         student.scores(errors, rng) * np.exp(flattery / 2),
         student.squared(errors) * np.exp(-flattery),
     )
+    # Few rows say little of the scale, so its logarithm is raised by its own variance.
     finite_ensemble, allowance = (
         held_out.finite_ensemble[cells] / squared,
-        np.exp(ALLOWANCE * variance.mean()),
+        np.exp(variance.mean()),
     )
     factor = allowance * max(
         _ensemble_gain(z[drawn], finite_ensemble[drawn])

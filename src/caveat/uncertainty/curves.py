@@ -11,7 +11,7 @@ from caveat.uncertainty.scale import StudentScale, TargetErrors
 RAMPS = 10
 """Between quantiles of the covariate."""
 MAX_CURVES = 6
-STEEPENING = 0.3
+STEEPENING = 0.2
 """The share of its width that a ramp keeps in the end."""
 
 

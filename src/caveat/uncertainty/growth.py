@@ -25,6 +25,8 @@ class Scene(NamedTuple):
     """(rows, targets), like `inside`."""
     inside: np.ndarray
     """The squared scale that the rows would get without any growth."""
+    level: float = MATCHED_LEVEL
+    """The share of the rows to cover."""
 
 
 class Growth(Record):
@@ -73,7 +75,7 @@ def least_rate(scene: Scene, shape: np.ndarray, dof: np.ndarray) -> np.ndarray:
             # Far rows count most.
             weights = np.sqrt(shape[rows])
             rates[target] = np.quantile(
-                values[rows] / shape[rows], MATCHED_LEVEL, weights=weights, method="inverted_cdf"
+                values[rows] / shape[rows], scene.level, weights=weights, method="inverted_cdf"
             )
     return np.maximum(rates, 0.0)
 

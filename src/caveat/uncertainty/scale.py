@@ -17,7 +17,7 @@ MIN_DOF, MAX_DOF = 2.5, 200.0
 """Nearer to 2, the standard deviation is all tail and says nothing about the usual error."""
 SHARE_PRIOR = 1.5
 """How far, in natural logarithms, a variance's weight is expected to stray from the others'."""
-STEP_PRIOR = 0.5
+STEP_PRIOR = 0.6
 """The same for each step of a curve. Its tails are heavy, so that a curve can jump where the noise does."""
 TINY = 1e-15
 
