@@ -34,13 +34,6 @@ class Relation(Record):
     log_stds: list[float]
     """If the relation is of the values of inputs on a log scale: each logarithm's spread, 0 for others."""
 
-    def violation(self, points: Tensor) -> Tensor:
-        """Above 1 for a row that breaks it."""
-        x = points.index_select(1, torch.tensor(self.columns))
-        terms = _without_logs(x, np.array(self.log_stds)) if self.log_stds else _terms(x, self.kind)
-        coefficients = torch.from_numpy(self.coefficients / self.tolerance)
-        return ((terms * coefficients[1:]).sum(dim=1) + coefficients[0]).abs()
-
     def in_words(self, inputs: InputEncoder) -> str:
         *others, last = (inputs.columns.numbers[column] for column in self.columns)
         names = f"{listing(others, 5)} and {last}"
@@ -59,6 +52,43 @@ class Relation(Record):
             if np.allclose(weights, 1, atol=ROUNDING) and not logarithmic.any():
                 return f"{names} always summed to {total:.3g}"
         return f"{names} {'always moved together' if len(weights) == 2 else 'were tied by one equation'}"
+
+
+class Relations:
+    """Many at once, in a fixed number of operations."""
+
+    def __init__(self, relations: list[Relation], inputs: int) -> None:
+        linear, pairs, quadratic = (
+            np.zeros((inputs, len(relations))),
+            np.zeros((2, len(relations)), int),
+            np.zeros((3, len(relations))),
+        )
+        of_values, self.log_stds = np.zeros_like(linear), np.zeros(inputs)
+        for index, each in enumerate(relations):
+            own, squares = np.split(each.coefficients[1:] / each.tolerance, [len(each.columns)])
+            (of_values if each.log_stds else linear)[each.columns, index] = own
+            if each.log_stds:
+                self.log_stds[each.columns] = each.log_stds
+            if each.kind != "line":
+                pairs[:, index], quadratic[:, index] = each.columns, squares
+        self.constant = torch.tensor(
+            [each.coefficients[0] / each.tolerance for each in relations], dtype=torch.float64
+        )
+        self.linear, self.pairs, self.quadratic = map(torch.from_numpy, (linear, pairs, quadratic))
+        self.of_values = torch.from_numpy(of_values) if self.log_stds.any() else None
+        self.is_cross = torch.tensor([each.kind == "cross" for each in relations])
+
+    def violations(self, points: Tensor) -> Tensor:
+        """(rows, relations), above 1 where a row breaks one."""
+        x = points[:, : len(self.linear)].double()
+        (first, second), (both, of_first, of_second) = (
+            (x.index_select(1, each) for each in self.pairs),
+            self.quadratic,
+        )
+        curved = (both * second + of_first * first) * first + of_second * second * second
+        if self.of_values is not None:
+            curved = curved + _without_logs(x, self.log_stds) @ self.of_values
+        return (x @ self.linear + curved + self.constant).abs()
 
 
 def find_relations(x: Tensor, log_stds: np.ndarray) -> list[Relation]:
