@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 
 import caveat
 from caveat import Campaign, CaveatWarning, make_report
-from caveat.report.plots import plot_failures
+from caveat.report.model_plots import plot_failures
 
 NEW = table(1500, seed=1)[0]
 
