@@ -135,7 +135,7 @@ def test_a_few_fine_runs_among_coarse_ones_get_their_own_bars_and_scores():
         return truth(x) + 0.4 * np.sin(9 * x.a) * np.cos(7 * x.b)
 
     covered = []
-    for seed in range(3):
+    for seed in range(6):
         x = table(160, seed)[0].assign(mesh=["fine"] * 10 + ["coarse"] * 150)
         model = default(network="gp", rehearse=False).fit(x, fine(x).where(x.mesh == "fine", truth(x)))
         covered.append(coverage(model.estimate(NEW.assign(mesh="fine")), fine(NEW)))

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from caveat.errors import CaveatError
 from caveat.io.records import Array, Record
+from caveat.uncertainty.conformal import highest_level
 from caveat.uncertainty.curves import Ramps, fit_curves
 from caveat.uncertainty.prediction import Prediction
-from caveat.uncertainty.scale import TargetErrors, matching_factor
+from caveat.uncertainty.scale import MATCHED_LEVEL, TargetErrors, information, matching_factor
 
 CHECK_FOLDS = 8
 MIN_SCALE = 1e-9
@@ -176,15 +177,35 @@ def _fit_target(
     # It bounds the noise from above, and so is that of the rows with the highest curves.
     curves = errors.steps @ student.rises
     noise_factor = factor * np.median(squared / claimed * np.exp(curves.max() - curves))
+    matched = z / matching_factor(z, groups, student.dof) / np.sqrt(allowance)
+    flags, rises = _top_up_categories(held_out.covariates[rows], matched, groups, student.dof)
+    of_flags = 1 + flags, np.zeros(len(flags)), np.ones(len(flags))
     return _TargetFit(
         factor * student.coefficients,
-        ramps.cautious(student.rises),
-        student.rises,
+        Ramps(*map(np.concatenate, zip(ramps.cautious(student.rises), of_flags, strict=True))),
+        np.concatenate([student.rises, rises]),
         student.dof,
         noise_factor,
         len(np.unique(groups[reported])),
         checked,
     )
+
+
+def _top_up_categories(
+    covariates: np.ndarray, z: np.ndarray, groups: np.ndarray, dof: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The flags among the covariates whose rows are a minority that needs wider bars, and the rise for each.
+
+    The common width is that of the majority. So each minority is also calibrated as a table of its own.
+    """
+    z, rises = z.copy(), np.zeros(covariates.shape[1])
+    for flag in np.flatnonzero(np.isin(covariates, (0, 1)).all(axis=0) & (covariates.mean(axis=0) < 1 / 2)):
+        own = covariates[:, flag] == 1
+        if highest_level(count := len(np.unique(groups[own]))) >= MATCHED_LEVEL:
+            allowance = 1 / (count * information(dof))
+            rises[flag] = max(2 * np.log(matching_factor(z[own], groups[own], dof)) + allowance, 0)
+            z[own] *= np.exp(-rises[flag] / 2)
+    return np.flatnonzero(rises), rises[rises > 0]
 
 
 def _crossed_factors(z: np.ndarray, groups: np.ndarray, dof: float) -> np.ndarray:

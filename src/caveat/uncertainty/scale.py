@@ -85,13 +85,17 @@ class StudentScale:
         """By how much each row's own group raised that logarithm, and its variance; by one Newton step."""
         design = np.insert(rows.slopes(rows.variances * self.coefficients), 0, 1, axis=1)
         priors = [1e-9, *[SHARE_PRIOR**-2] * len(self.coefficients), *_step_precision(self.rises)]
-        # Fisher's information of a row about that logarithm.
-        information = rows.evidence * self.dof / (2 * self.dof + 6)
-        solved = np.linalg.solve(information * design.T @ design + np.diag(priors), design.T).T
+        weight = rows.evidence * information(self.dof)
+        solved = np.linalg.solve(weight * design.T @ design + np.diag(priors), design.T).T
         pulls = pd.DataFrame(design * self.pull(rows)[:, None]).groupby(rows.groups).transform("sum")
         variance = (solved * design).sum(axis=1)
         step = rows.evidence * (solved * pulls.to_numpy()).sum(axis=1)
-        return step / (1 - information * variance).clip(min=0.1), variance
+        return step / (1 - weight * variance).clip(min=0.1), variance
+
+
+def information(dof: float) -> float:
+    """Fisher's, of one row about the logarithm of its squared scale."""
+    return dof / (2 * dof + 6)
 
 
 def matching_factor(scores: np.ndarray, groups: np.ndarray, dof: float) -> float:
