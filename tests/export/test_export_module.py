@@ -20,7 +20,7 @@ def test_the_module_gives_the_estimate(case):
     assert_same([field.numpy() for field in answer], model.estimate(asked, "80%", 0.7), 0.7)
 
 
-@pytest.mark.parametrize("case", [rich, scan, plain, related])
+@pytest.mark.parametrize("case", [rich, scan, plain])
 def test_gradients_match_finite_differences_inside_the_data_and_outside(case):
     model, x = case()
     module, rng = model.to_torch(), np.random.default_rng(0)

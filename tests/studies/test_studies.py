@@ -43,10 +43,10 @@ def smaller():
         patch.setattr(search, "RATES", np.array([0.01, 0.2]))
         fit = caveat.Surrogate.fit
 
-        def brief(model, *data):
+        def brief(model, *data, **named):
             if model.method == "ensemble" and model.steps is None:
                 model.set_params(steps=20, network="mlp", members=4)
-            return fit(model, *data)
+            return fit(model, *data, **named)
 
         patch.setattr(caveat.Surrogate, "fit", brief)
         yield

@@ -110,7 +110,7 @@ def _rehearse(rehearsal: Rehearsal, survey: Survey, options: Options) -> NewConf
         extra = least_rate(scene, np.ones(len(scene.error)), rehearsal.calibration.dof)
         return NewConfigurations(seen=seen, extra=np.nan_to_num(extra, nan=1.0))
     if not survey.configuration and scene.reach.any():
-        rehearsal.scenes.append(scene)
+        rehearsal.scenes.append(scene._replace(inside=scene.inside.min(axis=0, keepdims=True)))
     return None
 
 

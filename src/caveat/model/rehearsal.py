@@ -97,7 +97,8 @@ class Rehearsal:
             plans, results, strict=True
         ):
             reach = squared_distances(gaps, self.anchors, distance[controls:]).sum(dim=1).numpy()
-            own = factor * inside[controls:]
+            # The real members may agree where these did not, so only the usual bar is taken for granted.
+            own = factor * np.median(inside[: controls or None], axis=0, keepdims=True)
             self.scenes.append(Scene(len(SIDES) * column + side, reach, error[controls:], own))
             self.errors.append(CutErrors(column, side, error[:controls], error[controls:]))
             self.leverages.append(self._leverage(removed, cut.test[controls:]))

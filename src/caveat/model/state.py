@@ -174,7 +174,9 @@ class Model(Record):
             inside = inside.clamp(max=torch.from_numpy(np.where(self.targets.log, MAX_CLAIM_IN_LOGS, np.inf)))
         squared = inside + off_grid
         if self.growth is not None:
-            squared = squared + self.growth.added(squared_distances(position.gaps, self.anchors, distance))
+            # The members' spread and the rehearsed growth measure one error, so the larger counts.
+            added = self.growth.added(squared_distances(position.gaps, self.anchors, distance))
+            squared = squared.maximum(squared.minimum(self._typical) + added)
             unexplored = (position.leverage - max(self.rehearsed.by_edges, self.domain.leverage.limit)).relu()
             squared = squared + self.domain.leverage.variance(unexplored)[:, None]
         if self.configurations is not None:
@@ -234,6 +236,12 @@ class Model(Record):
             rows = ~(is_finite(x).all(dim=1) & is_finite(baseline).all(dim=-1))
             undefined = [unreliable(rows, "a derived feature or the baseline is not finite for these inputs")]
         return torch.where(x.isnan(), 0.0, x), baseline, find_missing(block, self.inputs.columns), undefined
+
+    @cached_property
+    def _typical(self) -> Tensor:
+        """Each target's squared scale on held-out rows."""
+        squares = pd.DataFrame((self.sample.scale / self.targets.std) ** 2)
+        return torch.tensor(squares.median().fillna(np.inf).to_numpy())
 
     @cached_property
     def _whole_variance(self) -> Tensor:

@@ -182,7 +182,7 @@ def _fit_target(
     of_flags = 1 + flags, np.zeros(len(flags)), np.ones(len(flags))
     return _TargetFit(
         factor * student.coefficients,
-        Ramps(*map(np.concatenate, zip(ramps.cautious(student.rises), of_flags, strict=True))),
+        Ramps(*map(np.concatenate, zip(ramps.cautious(student.rises, len(rows)), of_flags, strict=True))),
         np.concatenate([student.rises, rises]),
         student.dof,
         noise_factor,

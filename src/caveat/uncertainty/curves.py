@@ -11,8 +11,8 @@ from caveat.uncertainty.scale import StudentScale, TargetErrors
 RAMPS = 10
 """Between quantiles of the covariate."""
 MAX_CURVES = 6
-STEEPENING = 0.2
-"""The share of its width that a ramp keeps in the end."""
+STEEPEST, SURE_ROWS = 0.2, 1000
+"""A ramp keeps from this share of its width, in a small table, to all of it with so many rows."""
 
 
 class Ramps(NamedTuple):
@@ -25,9 +25,9 @@ class Ramps(NamedTuple):
     def at(self, covariates: np.ndarray) -> np.ndarray:
         return ((covariates[:, self.covariate] - self.start) / self.width).clip(0, 1)
 
-    def cautious(self, rises: np.ndarray) -> Ramps:
-        """A jump may lie anywhere along its ramp, so the side with the larger errors reaches further."""
-        width = self.width * STEEPENING
+    def cautious(self, rises: np.ndarray, rows: int) -> Ramps:
+        """Few rows leave open where on its ramp a jump lies, so the larger errors reach further."""
+        width = self.width * np.clip(rows / SURE_ROWS, STEEPEST, 1)
         return Ramps(self.covariate, self.start + (self.width - width) * (rises < 0), width)
 
 

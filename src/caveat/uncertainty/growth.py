@@ -22,7 +22,7 @@ class Scene(NamedTuple):
     reach: np.ndarray
     """(rows,): how far each is in that direction, squared."""
     error: np.ndarray
-    """(rows, targets), like `inside`."""
+    """(rows, targets), to which `inside` broadcasts."""
     inside: np.ndarray
     """The squared scale that the rows would get without any growth."""
     level: float = MATCHED_LEVEL
